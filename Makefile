@@ -1,0 +1,65 @@
+PYTHON ?= python3
+PROFILE ?= full
+
+BIN := .venv/bin
+UV := $(BIN)/uv --quiet
+LOCK := $(UV) pip compile --universal --python-version 3.11 --generate-hashes --no-header --no-annotate
+# Stops, and cleans up, if make is killed.
+CANCELLAB := CANCELLAB_FOLLOW_PARENT=1 exec $(BIN)/cancellab
+
+# Through the environment and unexpanded: SERVER may hold a password, and any of them a $ or a quote.
+unexport SERVER RUN
+MAKEOVERRIDES :=
+report: export CANCELLAB_SERVER := $(value SERVER)
+render publish: export CANCELLAB_RUN := $(value RUN)
+
+.PHONY: help setup report render publish test lint bench lab lock
+
+help:
+	@echo 'make report [PROFILE=quick] [SERVER=url]  measure, and write report/build/index.html and report.pdf'
+	@echo 'make render [RUN=folder]                  the same report from a stored run; needs no database'
+	@echo 'make publish [RUN=folder]                 a finished run becomes data/reference and report/index.html'
+	@echo 'make lab                                  open the notebooks in JupyterLab'
+	@echo 'make test, make lint, make bench          check the code, and time it'
+	@echo 'make setup, make lock                     install into .venv; pin the dependencies anew'
+
+setup: .venv/.installed
+
+$(BIN)/uv: requirements/uv.lock
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("cancellab needs Python 3.11 or newer: set PYTHON=")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --require-hashes -r requirements/uv.lock
+	@touch $@
+
+.venv/.installed: $(BIN)/uv requirements/python.lock pyproject.toml
+	$(UV) pip install --python $(BIN)/python --compile-bytecode --require-hashes -r requirements/python.lock
+	$(UV) pip install --python $(BIN)/python --no-deps --no-build-isolation --editable .
+	@touch $@
+
+report: setup
+	@$(CANCELLAB) report --profile '$(PROFILE)'
+
+render: setup
+	@$(CANCELLAB) report --from "$${CANCELLAB_RUN:-data/reference}"
+
+publish: setup
+	@$(CANCELLAB) publish $${CANCELLAB_RUN:+"$$CANCELLAB_RUN"}
+
+test: setup
+	$(BIN)/pytest
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/python .ci/lint_configs.py
+
+bench: setup
+	$(BIN)/python -m benchmarks $(ONLY)
+
+lab: setup
+	$(BIN)/jupyter lab notebooks
+
+lock: $(BIN)/uv
+	echo uv | $(LOCK) - -o requirements/uv.lock
+	$(LOCK) pyproject.toml --extra dev -o requirements/python.lock
