@@ -1,0 +1,1 @@
+"""Database servers: reaching them, their SQL, and starting throwaways."""

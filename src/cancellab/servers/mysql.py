@@ -1,0 +1,110 @@
+"""MySQL."""
+
+import signal
+from pathlib import Path
+from typing import Any
+
+import pymysql
+from pymysql.constants import ER
+
+from cancellab import cache
+from cancellab.servers.engine import Connection, Engine, Identity, Launch, execute
+from cancellab.servers.target import Target
+
+VERSION = "8.4.2"  # conda-forge's newest 8.4
+
+
+def _is_mariadb(connection: Connection) -> bool:
+    return "mariadb" in connection.get_server_info().lower()
+
+
+def _running(connection: Connection, prefix: str) -> str:
+    # information_schema's list takes a global mutex and builds a table for every poll.
+    [(instrumented,)] = execute(connection, "SELECT @@performance_schema")
+    schema = "performance_schema" if instrumented and not _is_mariadb(connection) else "information_schema"
+    return (
+        f"FROM {schema}.processlist WHERE command IN ('Query', 'Execute') "
+        f"AND user = SUBSTRING_INDEX(USER(), '@', 1) AND LEFT(info, {len(prefix)}) = '{prefix}'"
+    )
+
+
+class MySQL(Engine):
+    dialect = "mysql"
+    errors = pymysql.MySQLError
+    throwaway_options = {"ssl_disabled": True}  # noqa: RUF012
+
+    def connect(self, target: Target) -> Connection:
+        options: dict[str, Any] = target.options
+        return pymysql.connect(
+            host=target.host,
+            port=target.port,
+            user=target.user,
+            password=target.password.encode(),  # as text, PyMySQL would send it in Latin-1
+            database=target.database,
+            autocommit=True,
+            connect_timeout=5,
+            read_timeout=15,
+            **options,
+        )
+
+    def identify(self, connection: Connection) -> Identity:
+        [(version, limit, account_limit)] = execute(
+            connection, "SELECT VERSION(), @@max_connections, @@max_user_connections"
+        )
+        [(_, connected)] = execute(connection, "SHOW GLOBAL STATUS LIKE 'Threads_connected'")
+        free = limit - int(connected)
+        if account_limit > 0:
+            own = "FROM information_schema.processlist WHERE user = SUBSTRING_INDEX(USER(), '@', 1)"
+            [(own_count,)] = execute(connection, f"SELECT COUNT(*) {own}")
+            free = min(free, account_limit - own_count)
+        return Identity("mariadb" if _is_mariadb(connection) else "mysql", version, free)
+
+    def prepare_poll(self, connection: Connection, prefix: str) -> str:
+        # One text, since PyMySQL parses rows in Python: a hundred of them would take a millisecond.
+        execute(connection, "SET SESSION group_concat_max_len = 1048576")
+        line = "id, '|', IFNULL(state, ''), '|', SUBSTRING_INDEX(info, ' */', 1)"
+        return f"SELECT GROUP_CONCAT({line} SEPARATOR '\n') {_running(connection, prefix)}"
+
+    def end_sessions(self, connection: Connection, prefix: str) -> None:
+        for (session,) in execute(connection, f"SELECT id {_running(connection, prefix)}"):
+            try:
+                execute(connection, f"KILL {int(session)}")
+            except pymysql.MySQLError as error:
+                if error.args[0] != ER.NO_SUCH_THREAD:
+                    raise
+
+    def sleep(self, duration_ms: int) -> str:
+        return f"SLEEP({duration_ms / 1000})"
+
+    def install(self) -> Path:
+        return cache.conda_prefix("mysql-server", VERSION)
+
+    def launch(self, prefix: Path, folder: Path, port: int) -> Launch:
+        common = [
+            *(str(prefix / "bin/mysqld"), "--no-defaults", f"--datadir={folder}/data", f"--tmpdir={folder}"),
+            *("--skip-log-bin", "--innodb-flush-method=nosync", "--innodb-flush-log-at-trx-commit=0"),
+            *("--innodb-doublewrite=0", "--innodb-redo-log-capacity=16M", "--innodb-use-native-aio=0"),
+            *("--auto-generate-certs=OFF", "--character-set-server=utf8mb4"),
+            "--collation-server=utf8mb4_0900_ai_ci",
+        ]
+        return Launch(
+            initialise=[*common, "--initialize-insecure"],
+            serve=[
+                *common,
+                *("--bind-address=127.0.0.1", f"--port={port}", f"--socket={folder}/socket", "--mysqlx=OFF"),
+                "--max-connections=1000",
+                "--skip-name-resolve",  # so root@localhost, who has no password, means the socket alone
+            ],
+            stop_signal=signal.SIGKILL,
+        )
+
+    def connect_as_owner(self, folder: Path, port: int) -> Connection:
+        return pymysql.connect(unix_socket=f"{folder}/socket", user="root", autocommit=True, ssl_disabled=True)
+
+    def account_sql(self, target: Target) -> list[str]:
+        account = f"'{target.user}'@'{target.host}'"
+        return [
+            f"CREATE DATABASE {target.database}",
+            f"CREATE USER {account} IDENTIFIED BY '{target.password}'",
+            f"GRANT ALL ON {target.database}.* TO {account}",
+        ]

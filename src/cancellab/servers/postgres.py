@@ -1,0 +1,99 @@
+"""PostgreSQL."""
+
+import signal
+from pathlib import Path
+from typing import Any
+
+import psycopg
+
+from cancellab import cache
+from cancellab.servers.engine import Connection, Engine, Identity, Launch, execute
+from cancellab.servers.target import Target
+
+VERSION = "18.6"
+
+_FREE_CONNECTIONS = """
+SELECT least(
+    current_setting('max_connections')::int - current_setting('superuser_reserved_connections')::int
+        - coalesce(current_setting('reserved_connections', true)::int, 0)
+        - (SELECT sum(numbackends) FROM pg_stat_database),
+    (SELECT rolconnlimit - (SELECT count(*) FROM pg_stat_activity WHERE usename = session_user)
+        FROM pg_roles WHERE rolname = session_user AND rolconnlimit >= 0),
+    (SELECT datconnlimit - (SELECT count(*) FROM pg_stat_activity WHERE datname = current_database())
+        FROM pg_database WHERE datname = current_database() AND datconnlimit >= 0))
+"""
+
+
+def _running(prefix: str) -> str:
+    # Idle rows keep their last statement, and parallel workers repeat their leader's.
+    return (
+        "FROM pg_stat_activity WHERE state = 'active' AND backend_type = 'client backend' "
+        f"AND usename = session_user AND starts_with(query, '{prefix}')"
+    )
+
+
+class Postgres(Engine):
+    dialect = "postgres"
+    errors = psycopg.Error
+    throwaway_options = {"sslmode": "disable"}  # noqa: RUF012
+
+    def connect(self, target: Target) -> Connection:
+        options: dict[str, Any] = target.options
+        return psycopg.connect(
+            host=target.host,
+            port=target.port,
+            user=target.user,
+            password=target.password,
+            dbname=target.database,
+            autocommit=True,
+            connect_timeout=5,
+            application_name="cancellab",
+            **options,
+        )
+
+    def identify(self, connection: Connection) -> Identity:
+        [(version,)] = execute(connection, "SHOW server_version")
+        [(free,)] = execute(connection, _FREE_CONNECTIONS)
+        return Identity("postgres", version, int(free))
+
+    def prepare_poll(self, connection: Connection, prefix: str) -> str:
+        line = "concat(pid, '|', wait_event, '|', split_part(query, ' */', 1))"
+        return f"SELECT string_agg({line}, chr(10)) {_running(prefix)}"
+
+    def end_sessions(self, connection: Connection, prefix: str) -> None:
+        execute(connection, f"SELECT pg_terminate_backend(pid) {_running(prefix)}")
+
+    def sleep(self, duration_ms: int) -> str:
+        return f"pg_sleep({duration_ms / 1000})::text"
+
+    def install(self) -> Path:
+        return cache.conda_prefix("postgresql", VERSION)
+
+    def launch(self, prefix: Path, folder: Path, port: int) -> Launch:
+        settings = {
+            "listen_addresses": "127.0.0.1",
+            "port": port,
+            "unix_socket_directories": folder,
+            "max_connections": 1000,
+            "fsync": "off",
+            "autovacuum": "off",
+            "log_min_error_statement": "panic",  # a failed CREATE ROLE would log its password
+        }
+        return Launch(
+            initialise=[
+                str(prefix / "bin/initdb"),
+                *("--pgdata=data", "--username=owner", "--auth-local=trust", "--auth-host=scram-sha-256"),
+                *("--no-sync", "--no-locale", "--encoding=UTF8"),
+            ],
+            serve=[str(prefix / "bin/postgres"), "-D", "data", *(f"--{k}={v}" for k, v in settings.items())],
+            stop_signal=signal.SIGQUIT,
+        )
+
+    def connect_as_owner(self, folder: Path, port: int) -> Connection:
+        return psycopg.connect(host=str(folder), port=port, user="owner", dbname="postgres", autocommit=True)
+
+    def account_sql(self, target: Target) -> list[str]:
+        return [
+            f"CREATE ROLE {target.user} LOGIN PASSWORD '{target.password}'",
+            f"CREATE DATABASE {target.database} OWNER {target.user}",
+        ]

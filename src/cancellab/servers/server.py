@@ -1,0 +1,82 @@
+"""A running server, ours or the user's, and the harness's own connections to it."""
+
+import asyncio
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
+from typing import TypeVar
+
+from cancellab.errors import CannotMeasure
+from cancellab.servers.engine import Connection, Engine, Identity, Rows, execute
+from cancellab.servers.mysql import MySQL
+from cancellab.servers.postgres import Postgres
+from cancellab.servers.target import Dialect, ServerChoice, Target
+from cancellab.servers.throwaway import Throwaway
+
+T = TypeVar("T")
+
+ENGINES: dict[Dialect, Engine] = {"postgres": Postgres(), "mysql": MySQL()}
+
+
+@dataclass(frozen=True)
+class Server:
+    engine: Engine
+    target: Target
+    identity: Identity
+    throwaway: bool
+
+    @property
+    def connection_budget(self) -> int:
+        """The most connections a run may hold at once. On the user's server, half stay free for others."""
+        free = self.identity.free_connections
+        return free * 9 // 10 if self.throwaway else free // 2
+
+    def connect(self) -> Connection:
+        return self.engine.connect(self.target)
+
+
+class Session:
+    """One connection with a thread of its own, so that its statements run in order and never queue."""
+
+    def __init__(self, server: Server) -> None:
+        self._thread = ThreadPoolExecutor(1)
+        self._connection = self._thread.submit(server.connect)
+
+    async def call(self, function: Callable[[Connection], T]) -> T:
+        return await asyncio.wrap_future(self._thread.submit(lambda: function(self._connection.result())))
+
+    async def execute(self, sql: str) -> Rows:
+        return await self.call(lambda connection: execute(connection, sql))
+
+    async def close(self) -> None:
+        def close_if_connected() -> None:
+            if not self._connection.exception():
+                self._connection.result().close()
+
+        await asyncio.wrap_future(self._thread.submit(close_if_connected))
+        self._thread.shutdown(wait=False)
+
+
+def reach(target: Target, *, throwaway: bool = False) -> Server:
+    engine = ENGINES[target.dialect]
+    try:
+        with closing(engine.connect(target)) as connection:
+            return Server(engine, target, engine.identify(connection), throwaway)
+    except (engine.errors, OSError) as error:
+        cause = target.scrub(" ".join(str(error).split()))
+        raise CannotMeasure(f"cannot use the server at {target.url}: {cause}") from None
+
+
+@contextmanager
+def running(choices: Iterable[ServerChoice]) -> Iterator[dict[str, Server]]:
+    """The chosen servers by name. The user's come first, so an unreachable one starts nothing."""
+    choices = list(choices)
+    servers = {choice.name: reach(choice.target) for choice in choices if choice.target}
+    with ExitStack() as stack:
+        starting = {
+            choice.name: stack.enter_context(Throwaway(ENGINES[choice.dialect]))
+            for choice in choices
+            if not choice.target
+        }
+        yield servers | {name: reach(server.ready(), throwaway=True) for name, server in starting.items()}
