@@ -1,0 +1,1 @@
+"""Subjects: child processes that each hold one driver and one pool."""

@@ -1,0 +1,57 @@
+"""Start subject processes."""
+
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+from cancellab.errors import CannotMeasure
+from cancellab.servers.target import PASSWORD_VARIABLES
+from cancellab.subjects.catalog import SubjectSpec
+
+
+def child_environment() -> dict[str, str]:
+    """Ours without passwords: a subject gets its own on standard input."""
+    secret = {*PASSWORD_VARIABLES.values(), "CANCELLAB_SERVER"}
+    return {name: value for name, value in os.environ.items() if name not in secret}
+
+
+class Launcher:
+    """Starts fresh subjects of one kind. Closing it ends every one of them."""
+
+    def __init__(self, spec: SubjectSpec) -> None:
+        self._name = spec.name
+        self._requests, theirs = socket.socketpair()
+        with ExitStack() as stack, theirs:
+            self._log = stack.enter_context(tempfile.TemporaryFile("w+"))
+            self._nursery = subprocess.Popen(
+                [sys.executable, "-P", str(Path(__file__).parent / "python/nursery.py"), str(spec.adapter)],
+                stdin=theirs.fileno(),
+                stdout=self._log,
+                stderr=self._log,
+                env=child_environment(),
+                start_new_session=True,
+            )
+            stack.pop_all()
+
+    def start(self, streams: Sequence[int]) -> None:
+        """Start a subject on these file descriptors: its standard input, output and error."""
+        with suppress(ConnectionError):  # the subject's silence leads to `check`
+            socket.send_fds(self._requests, [b"+"], streams)
+
+    def check(self) -> None:
+        """Raise if no subject of this kind can start, as when its driver is not installed."""
+        with suppress(subprocess.TimeoutExpired):
+            self._nursery.wait(1)
+            self._log.seek(0)
+            cause = self._log.read().strip().rpartition("\n")[2]
+            raise CannotMeasure(f"subject {self._name} cannot start: {cause or 'it was killed'}")
+
+    def close(self) -> None:
+        self._requests.close()
+        self._nursery.wait()
+        self._log.close()

@@ -1,0 +1,1 @@
+"""The inside of a Python subject. It imports only the standard library, its driver and the recipes."""

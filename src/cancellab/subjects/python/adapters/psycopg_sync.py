@@ -1,0 +1,22 @@
+"""psycopg 3 in threads, in psycopg_pool."""
+
+from contextlib import AbstractContextManager
+from typing import Any
+
+from psycopg_pool import ConnectionPool
+
+from cancellab.recipes.for_psycopg import ThreadedCancelSafe
+from cancellab.subjects.python.adapter import Settings, ThreadedAdapter
+from cancellab.subjects.python.adapters.psycopg_common import PsycopgAdapter, connect_arguments
+
+
+class Adapter(PsycopgAdapter, ThreadedAdapter):
+    async def open(self, settings: Settings) -> None:
+        self.pool = ConnectionPool(
+            kwargs=connect_arguments(settings), min_size=0, max_size=settings.pool_size, open=True
+        )
+        if settings.mode == "cancel-aware":
+            self.recipe = ThreadedCancelSafe(self.pool, await self.cancel_route(settings))
+
+    def connection(self) -> AbstractContextManager[Any]:
+        return self.pool.connection()

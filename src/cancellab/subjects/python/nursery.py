@@ -1,0 +1,59 @@
+"""A program: import one adapter, then fork a fresh subject on each request. Argument: ADAPTER.
+
+Importing a driver costs far more than a trial's own work. The nursery has no thread, event loop or
+connection, so its children share nothing but imported code. Standard input is a Unix socket over which
+each request brings the new subject's standard input, output and error.
+"""
+
+import faulthandler
+import gc
+import importlib.util
+import os
+import signal
+import socket
+import sys
+import traceback
+from pathlib import Path
+from types import ModuleType
+
+
+def load(name: str, path: Path) -> ModuleType:
+    """By path, so that this interpreter's environment needs the driver and nothing of ours."""
+    spec = importlib.util.spec_from_file_location(name, path)
+    assert spec
+    assert spec.loader
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def main() -> None:
+    load("cancellab", Path(__file__).parents[2] / "__init__.py")
+    from cancellab.subjects.python import host
+
+    adapter_class = load("adapter", Path(sys.argv[1])).Adapter
+    versions = host.versions(adapter_class)
+    gc.freeze()  # a collection would copy every inherited page, in the middle of a trial
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    requests = socket.socket(fileno=os.dup(0))
+    while streams := socket.recv_fds(requests, 1, 3)[1]:
+        if os.fork() == 0:
+            requests.close()
+            signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+            for number, stream in enumerate(streams):
+                os.dup2(stream, number)
+                os.close(stream)
+            faulthandler.enable()
+            try:
+                host.serve(adapter_class, versions)
+            except BaseException:
+                traceback.print_exc()
+            finally:
+                os._exit(1)
+        for stream in streams:
+            os.close(stream)
+    os.killpg(0, signal.SIGKILL)  # the runner is gone: no subject may outlive it, even a hung one
+
+
+if __name__ == "__main__":
+    main()

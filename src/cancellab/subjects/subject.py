@@ -1,0 +1,110 @@
+"""The runner's side of one subject process."""
+
+import asyncio
+import json
+import socket
+import tempfile
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from typing import Any
+
+import psutil
+
+from cancellab.errors import CannotMeasure
+from cancellab.subjects.launcher import Launcher
+
+LONGEST_LINE = 1 << 22
+Event = dict[str, Any]
+
+
+class SubjectCrashed(Exception):
+    pass
+
+
+class Subject:
+    def __init__(self, record: Callable[[Event], None]) -> None:
+        self._record = record
+        self._seen: dict[tuple[str, str | None], asyncio.Future[Event]] = defaultdict(asyncio.Future)
+        self._process: psutil.Process | None = None
+        self._writer: asyncio.StreamWriter | None = None
+
+    async def start(self, launcher: Launcher) -> Event:
+        """Returns the subject's `hello`."""
+        ours, theirs = socket.socketpair()
+        self._stderr = tempfile.TemporaryFile("w+", errors="replace")  # noqa: SIM115
+        reader, self._writer = await asyncio.open_connection(sock=ours, limit=LONGEST_LINE)
+        self.crash: asyncio.Future[Any] = asyncio.create_task(self._listen(reader))
+        before_ns = time.monotonic_ns()
+        with theirs:
+            launcher.start([theirs.fileno(), theirs.fileno(), self._stderr.fileno()])
+        try:
+            hello = await self.event("hello")
+        except SubjectCrashed:
+            launcher.check()
+            raise
+        if not before_ns <= hello["t_ns"] <= time.monotonic_ns():
+            raise CannotMeasure("a subject's monotonic clock is not the runner's, so times cannot be compared")
+        return hello
+
+    def check(self) -> None:
+        if self.crash.done():
+            raise SubjectCrashed(self.crash.result())
+
+    def send(self, *commands: dict[str, Any]) -> None:
+        """In one write, so the subject sees them together."""
+        assert self._writer
+        self.check()
+        self._writer.write("".join(json.dumps(command) + "\n" for command in commands).encode())
+
+    async def event(self, name: str, request: str | None = None) -> Event:
+        """The first such event, past or to come; with no `request`, of any request."""
+        seen = self._seen[name, request]
+        await asyncio.wait([seen, self.crash], return_when=asyncio.FIRST_COMPLETED)
+        if not seen.done():
+            raise SubjectCrashed(self.crash.result())
+        return seen.result()
+
+    async def settled(self, requests: Iterable[str]) -> list[Event]:
+        return [await self.event("settled", request) for request in requests]
+
+    async def any_settled(self) -> None:
+        """Wait until some request has settled, or none can."""
+        await asyncio.wait([self._seen["settled", None], self.crash], return_when=asyncio.FIRST_COMPLETED)
+
+    async def close(self) -> None:
+        if not self._writer:
+            return
+        self.crash.cancel()
+        self._writer.close()
+        self._stderr.close()
+        if self._process:
+            with suppress(psutil.NoSuchProcess):
+                self._process.kill()  # it ends with its input, unless it hangs
+
+    async def _listen(self, reader: asyncio.StreamReader) -> str:
+        """Record events. Returns only if the subject fails, with the reason."""
+        try:
+            async for line in reader:
+                event = json.loads(line)
+                if pid := event.pop("pid", None):
+                    with suppress(psutil.NoSuchProcess):
+                        self._process = psutil.Process(pid)
+                event["t_ns"] = int(event["t_ns"])
+                for request in (event.get("request"), None):
+                    if not (seen := self._seen[event["event"], request]).done():
+                        seen.set_result(event)
+                self._record(event)
+        except ConnectionError:
+            pass
+        except (ValueError, KeyError, AttributeError, TypeError):
+            return "the subject wrote something that is not an event"
+        self._stderr.seek(0)
+        return _last_words(self._stderr.read())
+
+
+def _last_words(stderr: str) -> str:
+    # Indented lines are stack frames: long, and full of this machine's paths.
+    lines = [line for line in stderr.splitlines() if line[:1].strip() and not line.startswith("Traceback")]
+    return " ".join(lines[-3:])[-500:] or "the process ended without a message"
