@@ -1,0 +1,3 @@
+from cancellab.cli import main
+
+main()

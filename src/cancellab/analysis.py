@@ -1,0 +1,184 @@
+"""Recompute every verdict and figure from a run's raw rows."""
+
+import json
+import statistics
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from cancellab.errors import BadInput
+from cancellab.evidence import Event, Evidence, Sample, Times
+from cancellab.experiments import EXPERIMENTS
+from cancellab.experiments.base import OTHER_VERDICTS, Experiment, Judgement
+from cancellab.store.manifest import ExperimentRecord, damaged, read_manifest
+from cancellab.store.reader import RawExperiment, read_experiment
+from cancellab.subjects.catalog import MODES, SUBJECTS
+
+
+class Spread(NamedTuple):
+    min: float
+    median: float
+    max: float
+
+
+@dataclass(frozen=True)
+class TrialResult:
+    id: str
+    evidence: Evidence
+    judgement: Judgement
+
+
+@dataclass(frozen=True)
+class CellResult:
+    experiment: Experiment[Any]
+    subject: str
+    version: str
+    server: str
+    mode: str
+    case: str
+    factors: dict[str, Any]
+    trials: list[TrialResult]
+
+    @property
+    def verdicts(self) -> dict[str, int]:
+        """Counts, from best to worst."""
+        counts = Counter(trial.judgement.verdict for trial in self.trials)
+        return {name: counts[name] for name in (*self.experiment.verdicts, *OTHER_VERDICTS) if counts[name]}
+
+    @property
+    def reasons(self) -> list[str]:
+        return list(dict.fromkeys(t.judgement.reason for t in self.trials if t.judgement.reason))
+
+    def values(self, metric: str) -> list[float]:
+        return [value for t in self.trials if (value := t.judgement.metrics.get(metric)) is not None]
+
+    def notes(self, name: str) -> Counter[str]:
+        return Counter(note for trial in self.trials if (note := trial.judgement.notes.get(name)))
+
+    def summary(self) -> dict[str, Any]:
+        spreads = {metric: spread(self.values(metric)) for metric in self.experiment.metrics}
+        return {
+            "experiment": self.experiment.name,
+            **{key: getattr(self, key) for key in ("subject", "version", "server", "mode", "case", "factors")},
+            "trials": len(self.trials),
+            "verdicts": self.verdicts,
+            "reasons": self.reasons,
+            "metrics": {metric: found._asdict() for metric, found in spreads.items() if found},
+        }
+
+
+@dataclass(frozen=True)
+class Study:
+    """One experiment of a run, judged."""
+
+    experiment: Experiment[Any]
+    record: ExperimentRecord
+    parameters: Any
+    cells: list[CellResult]
+    trial_count: int  # as stored, whichever cells are shown
+
+    @property
+    def shortfall(self) -> str | None:
+        if self.trial_count >= self.record.planned_trials:
+            return None
+        return f"{self.experiment.name} has {self.trial_count} of {self.record.planned_trials} trials"
+
+    def select(self, **wanted: str | Sequence[str]) -> list[CellResult]:
+        """The cells with these values, such as `mode="naive"` or `subject=["psycopg", "pymysql"]`."""
+        allowed = {key: [value] if isinstance(value, str) else value for key, value in wanted.items()}
+        return [cell for cell in self.cells if all(getattr(cell, k) in v for k, v in allowed.items())]
+
+
+@dataclass(frozen=True)
+class Run:
+    studies: dict[str, Study]
+    missing: list[str]  # experiments that were meant to run and have no trial
+
+    @property
+    def partial(self) -> str | None:
+        """Why the run is partial, if it is."""
+        gaps = [study.shortfall for study in self.studies.values() if study.shortfall]
+        return "; ".join([*gaps, *(f"{name} has no trials" for name in self.missing)]) or None
+
+
+def spread(values: Iterable[float]) -> Spread | None:
+    values = list(values)
+    return Spread(min(values), statistics.median(values), max(values)) if values else None
+
+
+def open_run(folder: Path) -> Run:
+    manifest = read_manifest(folder)
+    stored = sorted(manifest.experiments, key=lambda name: _rank(name, EXPERIMENTS))
+    studies = {name: analyse(read_experiment(folder, name, manifest)) for name in stored}
+    return Run(studies, [name for name in manifest.expected if name not in studies])
+
+
+def analyse(raw: RawExperiment) -> Study:
+    if raw.name not in EXPERIMENTS:
+        raise BadInput(f"the run in {raw.folder} holds {raw.name}, which needs a newer cancellab.")
+    experiment = EXPERIMENTS[raw.name]
+    cells: dict[tuple[str, ...], CellResult] = {}
+    try:
+        parameters = experiment.parameters.parse(raw.record.parameters)
+        for row, evidence in _evidence(raw):
+            key = (row["subject"], row["version"], row["server"], row["mode"], row["case"])
+            cell = cells.setdefault(key, CellResult(experiment, *key, json.loads(row["factors"]), []))
+            cell.trials.append(TrialResult(row["trial"], evidence, _judge(experiment, evidence, parameters)))
+    except (BadInput, LookupError, ValueError, TypeError) as error:
+        cause = f"{type(error).__name__}: {str(error).rstrip('.')}"
+        raise damaged(raw.folder, f"the records of {raw.name} do not fit together ({cause})") from None
+
+    def order(cell: CellResult) -> tuple[Any, ...]:
+        case = _rank(cell.case, (case.name for case in experiment.cases))
+        return case, _rank(cell.subject, SUBJECTS), cell.version, cell.server, _rank(cell.mode, MODES)
+
+    return Study(experiment, raw.record, parameters, sorted(cells.values(), key=order), raw.trial_count)
+
+
+def _rank(name: str, known: Iterable[str]) -> tuple[int, str]:
+    return [*known, name].index(name), name
+
+
+def _judge(experiment: Experiment[Any], evidence: Evidence, parameters: Any) -> Judgement:
+    if not evidence.first("end"):
+        raise ValueError("a trial's events are missing")
+    for verdict in OTHER_VERDICTS:
+        if event := evidence.first(verdict):
+            return Judgement(verdict, event.detail["error"])
+    return experiment.judge(evidence, parameters)
+
+
+def _evidence(raw: RawExperiment) -> Iterator[tuple[dict[str, Any], Evidence]]:
+    events: dict[str, list[Event]] = defaultdict(list)
+    for trial, t_ns, event, request, detail in _rows(raw.tables["events"]):
+        events[trial].append(Event(t_ns, event, request, json.loads(detail)))
+    samples: dict[str, list[Sample]] = defaultdict(list)
+    for trial, *sample in _rows(raw.tables["samples"]):
+        samples[trial].append(Sample(*sample))
+    polls = _polls(raw.tables["polls"])
+    for row in sorted(raw.tables["trials"].to_pylist(), key=lambda row: row["repeat"]):
+        start_ns, end_ns = (times[: row["last_poll"] + 1] for times in polls[row["observer"]])
+        if len(start_ns) <= row["last_poll"]:
+            raise ValueError("a trial's polls are missing")
+        yield row, Evidence(events[row["trial"]], samples[row["trial"]], start_ns, end_ns)
+
+
+def _rows(table: pa.Table) -> Iterator[tuple[Any, ...]]:
+    return zip(*table.to_pydict().values(), strict=True)
+
+
+def _polls(table: pa.Table) -> dict[str, tuple[Times, Times]]:
+    table = table.sort_by([("observer", "ascending"), ("poll", "ascending")])
+    numbers, starts, ends = (table[column].to_numpy() for column in ("poll", "start_ns", "end_ns"))
+    polls, first = {}, 0
+    for group in table["observer"].value_counts().to_pylist():
+        rows = slice(first, first := first + group["counts"])
+        if not np.array_equal(numbers[rows], np.arange(group["counts"])):
+            raise ValueError("polls are missing")
+        polls[group["values"]] = starts[rows], ends[rows]
+    return polls

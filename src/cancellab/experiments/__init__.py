@@ -1,0 +1,9 @@
+"""The experiments, in the report's order."""
+
+from typing import Any
+
+from cancellab.experiments.base import Experiment
+from cancellab.experiments.starvation import STARVATION
+from cancellab.experiments.stop import STOP
+
+EXPERIMENTS: dict[str, Experiment[Any]] = {experiment.name: experiment for experiment in (STOP, STARVATION)}

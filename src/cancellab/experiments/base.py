@@ -1,0 +1,97 @@
+"""The parts every experiment has: parameters, cases, a timeline and a judge."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Annotated, Any, Generic, Self, TypeVar
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from cancellab import names
+from cancellab.errors import BadInput
+
+if TYPE_CHECKING:
+    from cancellab.evidence import Evidence
+    from cancellab.runner.context import TrialContext
+
+MS = 1_000_000  # in nanoseconds
+
+# What any trial may come to instead of one of its experiment's verdicts.
+OTHER_VERDICTS = ("unsupported", "crashed", "invalid", "not-measured")
+
+
+def _not_a_switch(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError("input should be a whole number")
+    return value
+
+
+Whole = Annotated[int, BeforeValidator(_not_a_switch)]
+Milliseconds = Annotated[Whole, Field(ge=1, le=600_000)]
+
+
+class Parameters(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    repeats: Whole = Field(default=3, ge=1, le=1000, description="trials in each cell")
+    warm_up: bool = Field(default=True, description="open and use every pooled connection first")
+    settle_ms: Milliseconds = Field(
+        default=2000, description="once nothing blocks a request, how long until it counts as never settled"
+    )
+
+    @classmethod
+    def parse(cls, values: Mapping[str, Any]) -> Self:
+        known = {names.resolve("parameter", name, cls.model_fields): value for name, value in values.items()}
+        try:
+            return cls.model_validate(known)
+        except ValidationError as error:
+            problem = error.errors()[0]
+            cause = problem["msg"].removeprefix("Value error, ")
+            where = f"{problem['loc'][0]}={problem['input']!r}: " if problem["loc"] else ""
+            raise BadInput(f"{where}{cause[0].lower()}{cause[1:]}.") from None
+
+
+P = TypeVar("P", bound=Parameters)
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    description: str
+    factors: Mapping[str, Any] = field(default_factory=dict)  # read by the experiment
+    subject_factors: Mapping[str, Any] = field(default_factory=dict)  # passed to the subject
+    subjects: tuple[str, ...] | None = None  # who runs it unless told otherwise; None is everyone
+    modes: tuple[str, ...] | None = None  # the modes in which it means something; None is all
+
+
+@dataclass(frozen=True)
+class Demands:
+    """What a trial needs from the machine, so that the runner can overlap it with others."""
+
+    duration_ms: int  # if every request settles
+    connections: int
+    # From the trial's start: when it times something finely, or makes a burst of work.
+    windows_ms: tuple[tuple[int, int], ...]
+
+
+@dataclass(frozen=True)
+class Judgement:
+    verdict: str
+    reason: str | None = None
+    metrics: Mapping[str, float | None] = field(default_factory=dict)
+    notes: Mapping[str, str | None] = field(default_factory=dict)  # observations that are words
+
+
+@dataclass(frozen=True)
+class Experiment(Generic[P]):
+    name: str
+    description: str
+    parameters: type[P]
+    cases: tuple[Case, ...]
+    default_cases: tuple[str, ...]
+    verdicts: Mapping[str, str]  # best first, each with its meaning
+    metrics: Mapping[str, str]  # each with its heading in a table
+    demands: Callable[[P, str, Case], Demands]  # the string is the mode
+    trial: Callable[[TrialContext, P], Awaitable[None]]
+    judge: Callable[[Evidence, P], Judgement]

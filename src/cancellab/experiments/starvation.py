@@ -1,0 +1,167 @@
+"""Abandon more requests than the pool has connections, all behind one row lock. Who else suffers?"""
+
+from __future__ import annotations
+
+from collections import Counter
+from typing import TYPE_CHECKING, Annotated, Self
+
+from pydantic import Field, model_validator
+
+from cancellab.experiments.base import Case, Demands, Experiment, Judgement, Milliseconds, Parameters, Whole
+from cancellab.experiments.stop import PG_CANCEL_BACKEND
+
+if TYPE_CHECKING:
+    from cancellab.evidence import Evidence
+    from cancellab.runner.context import TrialContext
+
+MOST_REQUESTS = 2000  # and as many probes: a threaded subject needs a thread for each
+CLOSE_WATCH_MS = 40
+ABANDONED, PROBE = "abandoned", "probe"
+
+
+class StarvationParameters(Parameters):
+    pool_size: Whole = Field(default=4, ge=1, le=100, description="connections in the pool")
+    requests: Whole = Field(default=12, ge=1, description="abandoned requests in each wave")
+    hold_ms: Milliseconds = Field(default=6000, description="how long the row stays locked")
+    abort_after_ms: Milliseconds = Field(default=200, description="from a wave's submission to its abort")
+    probe_start_ms: Annotated[Whole, Field(ge=0)] = Field(default=300, description="the first healthy query")
+    probe_every_ms: Milliseconds = Field(default=100, description="between healthy queries")
+    slow_ms: Milliseconds = Field(default=500, description="a healthy query is slow past this, or if it fails")
+    waves: Whole = Field(default=1, ge=1, le=MOST_REQUESTS, description="bursts of abandoned requests")
+    wave_every_ms: Milliseconds = Field(default=250, description="between waves")
+
+    @property
+    def wave_times_ms(self) -> range:
+        return range(0, self.waves * self.wave_every_ms, self.wave_every_ms)
+
+    @property
+    def probe_times_ms(self) -> range:
+        return range(self.probe_start_ms, self.hold_ms, self.probe_every_ms)
+
+    @model_validator(mode="after")
+    def _fits_under_the_lock(self) -> Self:
+        last_abort_ms = self.wave_times_ms[-1] + self.abort_after_ms
+        if last_abort_ms >= self.hold_ms:
+            cause = "abort_after_ms" if self.waves == 1 else "waves, wave_every_ms and abort_after_ms"
+            raise ValueError(
+                f"the last abort ({last_abort_ms} ms, set by {cause}) must come before hold_ms ({self.hold_ms})"
+            )
+        if not self.probe_times_ms:
+            raise ValueError(f"probe_start_ms ({self.probe_start_ms}) must be less than hold_ms ({self.hold_ms})")
+        if self.requests * self.waves > MOST_REQUESTS:
+            raise ValueError(f"requests times waves must be at most {MOST_REQUESTS}")
+        if len(self.probe_times_ms) > MOST_REQUESTS:
+            raise ValueError(f"hold_ms and probe_every_ms give more than {MOST_REQUESTS} probes")
+        return self
+
+
+def demands(p: StarvationParameters, mode: str, case: Case) -> Demands:
+    burst_ms = 10 + p.requests
+    windows = [(start, start + burst_ms) for start in p.wave_times_ms]
+    if mode != "naive":
+        windows += [(t + p.abort_after_ms - 5, t + p.abort_after_ms + 20 + burst_ms) for t in p.wave_times_ms]
+        windows.append((p.probe_start_ms, p.probe_start_ms + 10))
+    windows.append((p.hold_ms, p.hold_ms + burst_ms + len(p.probe_times_ms) // 2))
+    # A driver that drops a cancelled query's connection leaves it on the server, and opens another.
+    orphans = 0 if mode in ("naive", "cancel-aware") else min(p.pool_size, p.requests) * p.waves
+    return Demands(p.hold_ms, connections=p.pool_size + orphans + 2, windows_ms=tuple(windows))
+
+
+async def trial(context: TrialContext, p: StarvationParameters) -> None:
+    subject = await context.subject(pool_size=p.pool_size)
+    lock = await context.lock_row()
+    waves = {
+        start_ms: [context.locking(f"r{wave * p.requests + i}", ABANDONED) for i in range(p.requests)]
+        for wave, start_ms in enumerate(p.wave_times_ms)
+    }
+    probes = {at_ms: context.trivial(f"p{i}", PROBE) for i, at_ms in enumerate(p.probe_times_ms)}
+    timeline = [
+        *((start_ms, context.submit(*wave)) for start_ms, wave in waves.items()),
+        *((start_ms + p.abort_after_ms, context.abort(*wave)) for start_ms, wave in waves.items()),
+        *((at_ms, context.submit(probe)) for at_ms, probe in probes.items()),
+    ]
+    await context.begin()
+
+    for at_ms, command in sorted(timeline, key=lambda entry: entry[0]):
+        await context.at(at_ms)
+        subject.send(command)
+        if command["do"] == "abort":
+            context.watch.closely(CLOSE_WATCH_MS)
+    await lock.release_at(p.hold_ms)
+
+    async with context.giving_up_at(p.hold_ms + p.settle_ms):
+        await subject.settled(request.name for request in context.requests)
+        await context.watch.until(lambda active: not active)
+
+
+def judge(evidence: Evidence, p: StarvationParameters) -> Judgement:
+    abandoned, probes = evidence.named(ABANDONED), evidence.named(PROBE)
+    abort_ns, unlock_ns = evidence.time("aborted", abandoned[0]), evidence.time("unlock")
+    active = evidence.active(abandoned)
+    if abort_ns is None or unlock_ns is None:
+        return Judgement("invalid", "the subject never reported the abort")
+    if not active[evidence.poll_before(abort_ns)]:
+        reason = "the observer saw no request waiting for the lock at the abort"
+        return Judgement("invalid", reason + evidence.first_error())
+
+    fates = Counter(evidence.fate(name) for name in abandoned)
+    slow_probes = sum(evidence.fate(name) != "finished" or (evidence.wait_ms(name) or 0) > p.slow_ms for name in probes)
+    active_at_unlock = int(active[evidence.poll_before(unlock_ns)])
+    wrong_results = len(evidence.wrong_results())
+    unsettled_probes = sum(evidence.fate(name) == "never_settled" for name in probes)
+    if wrong_results:
+        verdict = "wrong-rows"
+    elif fates["never_settled"] or unsettled_probes:
+        verdict = "stuck"
+    elif slow_probes:
+        verdict = "starved"
+    else:
+        verdict = "overloaded" if active_at_unlock else "healthy"
+    return Judgement(
+        verdict,
+        metrics={
+            "first_probe_ms": evidence.wait_ms(probes[0]),
+            "slow_probes": slow_probes,
+            "probes": len(probes),
+            "connection_seconds": evidence.connection_seconds(abandoned),
+            "peak_active": int(active.max()),
+            "active_at_unlock": active_at_unlock,
+            **{fate: fates[fate] for fate in ("rejected", "finished", "skipped", "never_settled")},
+            "unsettled_probes": unsettled_probes,
+            "wrong_results": wrong_results,
+        },
+        notes={"route": evidence.route()},
+    )
+
+
+STARVATION = Experiment(
+    name="starvation",
+    description="abandon a pile of requests behind a row lock: what happens to everyone else on the pool?",
+    parameters=StarvationParameters,
+    cases=(Case("base", "every request waits for one locked row"), PG_CANCEL_BACKEND),
+    default_cases=("base",),
+    verdicts={
+        "healthy": "no probe was slow, and no abandoned query stayed on the server",
+        "overloaded": "probes were fine, but abandoned queries stayed on the server",
+        "starved": "probes were slow or failed",
+        "stuck": "a request or a probe never settled",
+        "wrong-rows": "a request or a probe got rows that were not its own",
+    },
+    metrics={
+        "first_probe_ms": "First probe waited (ms)",
+        "slow_probes": "Slow probes",
+        "probes": "Probes",
+        "connection_seconds": "Connection-seconds",
+        "peak_active": "Peak on server",
+        "active_at_unlock": "On server at unlock",
+        "rejected": "Rejected",
+        "finished": "Finished",
+        "skipped": "Skipped",
+        "never_settled": "Never settled",
+        "unsettled_probes": "Probes never settled",
+        "wrong_results": "Wrong results",
+    },
+    demands=demands,
+    trial=trial,
+    judge=judge,
+)

@@ -1,0 +1,142 @@
+"""Abort one slow query on a pool of one. Does the server stop?"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Self
+
+from pydantic import Field, model_validator
+
+from cancellab.experiments.base import MS, Case, Demands, Experiment, Judgement, Milliseconds, Parameters
+
+if TYPE_CHECKING:
+    from cancellab.evidence import Evidence
+    from cancellab.runner.context import TrialContext
+
+PROMPT_MS = 1000  # the article's line between stopped and not
+CLOSE_WATCH_MS = 100
+QUERY, FOLLOW_UP = "query", "follow-up"
+
+
+class StopParameters(Parameters):
+    sleep_ms: Milliseconds = Field(default=3000, description="how long the query takes if left alone")
+    abort_after_ms: Milliseconds = Field(default=500, description="from first seen running to the abort")
+
+    @model_validator(mode="after")
+    def _abort_comes_first(self) -> Self:
+        if self.abort_after_ms >= self.sleep_ms:
+            raise ValueError(
+                f"abort_after_ms ({self.abort_after_ms}) must be less than sleep_ms ({self.sleep_ms}), "
+                "or the query ends before the abort"
+            )
+        return self
+
+
+def demands(p: StopParameters, mode: str, case: Case) -> Demands:
+    abort = () if mode == "naive" else ((p.abort_after_ms - 10, p.abort_after_ms + 50),)
+    return Demands(duration_ms=p.sleep_ms, connections=3, windows_ms=((0, 10), *abort))
+
+
+async def trial(context: TrialContext, p: StopParameters) -> None:
+    subject = await context.subject(pool_size=1)
+    watch = context.watch
+    lock = await context.lock_row() if context.case.factors.get("workload") == "lock-wait" else None
+    query = context.locking(QUERY) if lock else context.sleeping(QUERY, p.sleep_ms)
+    follow_up = context.trivial(FOLLOW_UP)
+    await context.begin()
+
+    subject.send(context.submit(query))
+    if not await watch.until(lambda active: QUERY in active, p.sleep_ms, closely_ms=CLOSE_WATCH_MS):
+        return
+    seen_ms = context.elapsed_ms()
+    if lock:
+        context.spawn(lock.release_at(seen_ms + p.sleep_ms))
+
+    await context.at(seen_ms + p.abort_after_ms - 5)
+    watch.closely(CLOSE_WATCH_MS)
+    await context.at(seen_ms + p.abort_after_ms)
+    subject.send(context.abort(query), context.submit(follow_up))
+
+    async with context.giving_up_at(seen_ms + p.sleep_ms + p.settle_ms):
+        await watch.until(lambda active: QUERY not in active)
+        await subject.settled([QUERY, FOLLOW_UP])
+
+
+def judge(evidence: Evidence, p: StopParameters) -> Judgement:
+    sent_ns, abort_ns = evidence.time("sent", QUERY), evidence.time("aborted", QUERY)
+    last_seen = evidence.last_seen(QUERY)
+    if sent_ns is None or abort_ns is None or last_seen is None:
+        return Judgement("invalid", "the observer never saw the query running" + evidence.first_error())
+    natural_end_ns = sent_ns + p.sleep_ms * MS  # the earliest it can end by itself
+    last_active_ns, first_idle_ns = last_seen
+    if abort_ns >= natural_end_ns or (first_idle_ns is not None and first_idle_ns <= abort_ns):
+        return Judgement("invalid", "the query had ended before the abort" + evidence.first_error())
+
+    released_ns = evidence.time("settled", QUERY)
+    wrong_results = len(evidence.wrong_results())
+    if wrong_results:
+        verdict = "wrong-rows"
+    elif first_idle_ns is not None and first_idle_ns < natural_end_ns:
+        verdict = "stopped" if first_idle_ns - abort_ns <= PROMPT_MS * MS else "stopped-late"
+    elif released_ns is not None and released_ns < natural_end_ns:
+        verdict = "orphaned"
+    else:
+        verdict = "ignored"
+    return Judgement(
+        verdict,
+        metrics={
+            "server_stop_ms": evidence.between_ms(abort_ns, first_idle_ns),
+            "stop_bracket_ms": evidence.between_ms(last_active_ns, first_idle_ns),
+            "caller_release_ms": evidence.between_ms(abort_ns, released_ns),
+            "follow_up_ms": evidence.wait_ms(FOLLOW_UP),
+            "wrong_results": wrong_results,
+        },
+        notes={
+            "route": evidence.route(),
+            "driver_saw": evidence.driver_saw(QUERY),
+            "caller_saw": evidence.caller_saw(QUERY),
+            "follow_up_saw": evidence.caller_saw(FOLLOW_UP),
+        },
+    )
+
+
+PG_CANCEL_BACKEND = Case(
+    "pg_cancel_backend",
+    "cancel with pg_cancel_backend() from a second connection, not with the protocol's cancel request",
+    subject_factors={"route": "pg_cancel_backend"},
+    subjects=("psycopg", "psycopg-sync"),
+    modes=("cancel-aware",),
+)
+
+STOP = Experiment(
+    name="stop",
+    description="abort one slow query on a pool of one: does the server stop?",
+    parameters=StopParameters,
+    cases=(
+        Case("base", "the query sleeps on the server"),
+        PG_CANCEL_BACKEND,
+        Case(
+            "lock-wait",
+            "the query waits for a row lock",
+            factors={"workload": "lock-wait"},
+            subjects=("psycopg", "pymysql"),
+        ),
+    ),
+    default_cases=("base",),
+    verdicts={
+        "stopped": "idle within 1 s of the abort, and before the query would have ended",
+        "stopped-late": "idle before the query would have ended, but over 1 s after the abort",
+        "orphaned": "the caller was let go, and the server ran on",
+        "ignored": "both the caller and the server ran on",
+        "wrong-rows": "a request got rows that were not its own",
+    },
+    metrics={
+        "server_stop_ms": "Abort to server idle (ms)",
+        "stop_bracket_ms": "Bracket (ms)",
+        "caller_release_ms": "Abort to caller free (ms)",
+        "follow_up_ms": "Next query waited (ms)",
+        "wrong_results": "Wrong results",
+    },
+    demands=demands,
+    trial=trial,
+    judge=judge,
+)

@@ -1,0 +1,146 @@
+"""What a notebook calls to get its data: measure, or open a stored run."""
+
+import ast
+import os
+import subprocess
+import sys
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from cancellab import names, paths, shutdown
+from cancellab.analysis import Study, analyse
+from cancellab.errors import BadInput, CannotMeasure
+from cancellab.experiments import EXPERIMENTS
+from cancellab.plan import ALL_CASES, make_plan
+from cancellab.runner import MOST_JOBS
+from cancellab.servers.target import holds_password
+from cancellab.store.reader import read_experiment
+from cancellab.subjects import catalog
+
+SELECTIONS = ("subjects", "modes", "cases", "servers")
+COMMON = (*SELECTIONS, "jobs", "out", "run")
+
+
+def study(experiment: str, variables: Mapping[str, Any]) -> Study:
+    """Measure `experiment` as the notebook's `variables` say, or analyse the run that `run` names."""
+    model = EXPERIMENTS[experiment].parameters
+    given = read_parameters(variables, [*model.model_fields, *COMMON])
+    settings = {name: given[name] for name in model.model_fields}
+    selection = {name: name_list(name, given[name]) for name in SELECTIONS}
+    if stored := folder("run", given["run"]):
+        return _reopen(stored, experiment, settings, selection)
+    out = folder("out", given["out"]) or paths.new_run_folder()
+    measure([experiment], selection, settings, given["jobs"], out)
+    return analyse(read_experiment(out, experiment))
+
+
+def read_parameters(variables: Mapping[str, Any], known: list[str]) -> dict[str, Any]:
+    """papermill only warns of a name that it does not know, which would measure the defaults instead."""
+    for source in variables.get("In", ()):
+        if source.startswith("# Parameters\n"):  # the cell that papermill injects
+            for line in source.splitlines()[1:]:
+                name, equals, _ = line.partition(" = ")
+                if equals and name.isidentifier() and name not in known:
+                    meant = names.resolve("parameter", name, known)
+                    raise BadInput(f"unknown parameter {name!r}. Did you mean '{meant}'?")
+    for name in known:
+        if name not in variables:
+            raise BadInput(f"the parameters cell does not set {name}. Is it misspelt, or has the cell not run?")
+    return {name: variables[name] for name in known}
+
+
+def name_list(parameter: str, value: Any) -> list[str]:
+    """`papermill -p` gives a list as text: "a,b" or "['a', 'b']"."""
+    if isinstance(value, str):
+        text = value.strip()
+        try:
+            value = ast.literal_eval(text) if text.startswith("[") else text.split(",")
+        except (ValueError, SyntaxError):
+            value = text.strip("[]").split(",")
+    if value is None:
+        return []
+    if not isinstance(value, list | tuple) or not all(isinstance(item, str) for item in value):
+        raise BadInput(f"{parameter} must be a list of names, not {type(value).__name__}.")
+    return [item.strip() for item in value if item.strip()]
+
+
+def folder(parameter: str, value: Any) -> Path | None:
+    if value is None or value == "":
+        return None
+    if not isinstance(value, str | Path):
+        raise BadInput(f"{parameter} must be a folder's path, not {value!r}. With papermill, pass it with -r.")
+    return Path(value).expanduser()
+
+
+def measure(
+    experiments: list[str],
+    selection: Mapping[str, list[str]],
+    settings: Mapping[str, Any],
+    jobs: Any,
+    out: Path,
+) -> None:
+    """In a process of its own: the kernel's event loop must not be part of the experiment."""
+    if any(map(holds_password, selection["servers"])):
+        raise BadInput(
+            "notebooks save their parameters, so a URL in `servers` may not hold a password. "
+            "Set PGPASSWORD or MYSQL_PWD, and delete any notebook that was saved with it."
+        )
+    if jobs is not None and (type(jobs) is not int or not 1 <= jobs <= MOST_JOBS):
+        raise BadInput(f"jobs={jobs!r}: it must be a whole number from 1 to {MOST_JOBS}.")
+    make_plan(experiments, settings=settings, **selection)
+    options = [f"--{kind.removesuffix('s')}={name}" for kind, chosen in selection.items() for name in chosen]
+    options += [f"--set={name}={value}" for name, value in settings.items()]
+    options += [f"--out={out}", *([f"--jobs={jobs}"] if jobs else [])]
+    _run_command(["run", *experiments, *options])
+    print(f"raw data: {out}", file=sys.stderr)
+
+
+def _run_command(arguments: list[str]) -> None:
+    failure = ""
+    with subprocess.Popen(
+        [sys.executable, "-P", "-m", "cancellab", *arguments],
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.PIPE,
+        text=True,
+        env=os.environ | {shutdown.FOLLOW_PARENT: "1"},
+        start_new_session=True,  # killing the kernel's process group must leave it time to clean up
+    ) as command:
+        assert command.stderr
+        try:
+            for line in command.stderr:
+                if failure or line.startswith("cancellab: "):
+                    failure += line.removeprefix("cancellab: ")
+                else:
+                    print(line, end="", file=sys.stderr, flush=True)
+        except KeyboardInterrupt:
+            command.terminate()
+            print(command.stderr.read(), end="", file=sys.stderr, flush=True)
+            raise
+    if command.returncode:
+        error = BadInput if command.returncode == BadInput.exit_status else CannotMeasure
+        raise error(failure.strip() or f"measuring ended with status {command.returncode}.")
+
+
+def _reopen(stored: Path, experiment: str, settings: Mapping[str, Any], selection: Mapping[str, list[str]]) -> Study:
+    found = analyse(read_experiment(stored, experiment))
+    model = found.experiment.parameters
+    for name, value in settings.items():
+        if value != model.model_fields[name].default:
+            as_stored = found.parameters.model_dump()
+            if model.parse(as_stored | {name: value}) != found.parameters:
+                raise BadInput(f"{name}={value!r}, but the stored run has {as_stored[name]}. Clear one or `run`.")
+    wanted = {
+        "subject": [catalog.choose(name).name for name in selection["subjects"]],
+        "mode": [names.resolve("mode", name, catalog.MODES) for name in selection["modes"]],
+    }
+    cases = [
+        names.resolve("case", c, [ALL_CASES, *(k.name for k in found.experiment.cases)]) for c in selection["cases"]
+    ]
+    wanted["case"] = [] if ALL_CASES in cases else cases
+    cells = found.select(**{key: chosen for key, chosen in wanted.items() if chosen})
+    if not cells:
+        raise BadInput(f"the run in {stored} has no {experiment} trial for these subjects, modes and cases.")
+    return replace(found, cells=cells)

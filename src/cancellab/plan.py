@@ -1,0 +1,152 @@
+"""Turn what the user asked for into trials, or say what is wrong with it. Starts nothing."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from cancellab import names
+from cancellab.errors import BadInput
+from cancellab.experiments import EXPERIMENTS
+from cancellab.experiments.base import Case, Demands, Experiment, Parameters
+from cancellab.servers import target
+from cancellab.servers.target import Dialect, ServerChoice
+from cancellab.subjects import catalog
+from cancellab.subjects.catalog import SubjectSpec
+
+ALL_CASES = "all"
+
+
+class NothingToRun(BadInput):
+    """Each name is good, but together they select no cell."""
+
+
+@dataclass(frozen=True, eq=False)
+class Cell:
+    experiment: Experiment[Any]
+    parameters: Parameters
+    subject: SubjectSpec
+    server: ServerChoice
+    mode: str
+    case: Case
+
+
+@dataclass(frozen=True)
+class Trial:
+    cell: Cell
+    repeat: int
+
+    @property
+    def id(self) -> str:
+        cell = self.cell
+        parts = (cell.experiment.name, cell.subject.name, cell.server.name, cell.mode, cell.case.name)
+        return "/".join((*parts, str(self.repeat)))
+
+    @property
+    def demands(self) -> Demands:
+        return self.cell.experiment.demands(self.cell.parameters, self.cell.mode, self.cell.case)
+
+
+@dataclass(frozen=True)
+class Plan:
+    cells: Sequence[Cell]
+
+    @property
+    def trials(self) -> list[Trial]:
+        """One repeat of every cell first, so that an interrupted run is thin rather than lopsided."""
+        trials = [Trial(cell, n) for cell in self.cells for n in range(1, cell.parameters.repeats + 1)]
+        return sorted(trials, key=lambda trial: trial.repeat)
+
+    @property
+    def parameters(self) -> dict[str, Parameters]:
+        return {cell.experiment.name: cell.parameters for cell in self.cells}
+
+    @property
+    def servers(self) -> list[ServerChoice]:
+        return list({cell.server.name: cell.server for cell in self.cells}.values())
+
+
+def make_plan(
+    experiments: Sequence[str],
+    subjects: Sequence[str] = (),
+    modes: Sequence[str] = (),
+    cases: Sequence[str] = (),
+    servers: Sequence[str] = (),
+    settings: Mapping[str, Any] | None = None,
+) -> Plan:
+    chosen = [EXPERIMENTS[name] for name in _resolve_all("experiment", experiments, EXPERIMENTS)]
+    parameters = _parameters(chosen, settings or {})
+    modes = _resolve_all("mode", modes, catalog.MODES)
+    cases = _resolve_all("case", cases, [ALL_CASES, *(case.name for e in chosen for case in e.cases)])
+    placements = _place(list(dict.fromkeys(map(catalog.choose, subjects))), choose_servers(servers))
+
+    cells: list[Cell] = []
+    for experiment in chosen:
+        named = [case for case in experiment.cases if case.name in cases]
+        found = [
+            Cell(experiment, parameters[experiment.name], subject, server, mode, case)
+            for case in _cases(experiment, cases)
+            for subject, server in placements
+            # A case runs on its own few subjects, unless both it and the subject were asked for by name.
+            if case.subjects is None or subject.name in case.subjects or (subjects and case in named)
+            for mode in modes or catalog.MODES
+            if case.modes is None or mode in case.modes
+        ]
+        for case in named:
+            if not any(cell.case is case for cell in found):
+                raise NothingToRun(f"case {case.name} of {experiment.name} runs only {_limits(case)}.")
+        if not found:
+            raise NothingToRun(f"{experiment.name} has no cell for these cases, subjects, modes and servers.")
+        cells += found
+    return Plan(cells)
+
+
+def choose_servers(typed: Iterable[str]) -> list[ServerChoice]:
+    choices: dict[str, ServerChoice] = {}
+    for choice in map(target.choose, typed):
+        if choices.setdefault(choice.name, choice) != choice:
+            raise BadInput(f"two {choice.name} servers were given. Measure each in a run of its own.")
+    return list(choices.values())
+
+
+def _resolve_all(kind: str, typed: Iterable[str], known: Iterable[str]) -> list[str]:
+    return list(dict.fromkeys(names.resolve(kind, name, known) for name in typed))
+
+
+def _parameters(experiments: Sequence[Experiment[Any]], settings: Mapping[str, Any]) -> dict[str, Parameters]:
+    """A setting goes to every experiment that has such a parameter."""
+    known = [name for experiment in experiments for name in experiment.parameters.model_fields]
+    values = {names.resolve("parameter", name, known): value for name, value in settings.items()}
+    return {
+        e.name: e.parameters.parse({k: v for k, v in values.items() if k in e.parameters.model_fields})
+        for e in experiments
+    }
+
+
+def _cases(experiment: Experiment[Any], chosen: Sequence[str]) -> list[Case]:
+    wanted = chosen or experiment.default_cases
+    return [case for case in experiment.cases if case.name in wanted or ALL_CASES in wanted]
+
+
+def _limits(case: Case) -> str:
+    subjects = [f"on {' or '.join(case.subjects)}"] if case.subjects else []
+    modes = [f"in mode {' or '.join(case.modes)}"] if case.modes else []
+    return ", ".join(subjects + modes)
+
+
+def _place(subjects: list[SubjectSpec], servers: list[ServerChoice]) -> list[tuple[SubjectSpec, ServerChoice]]:
+    """Pair subjects with servers. Naming only servers selects the subjects that can use them."""
+
+    def speaking(dialect: Dialect) -> list[ServerChoice]:
+        return [server for server in servers if server.dialect == dialect]
+
+    if not subjects:
+        subjects = [spec for spec in catalog.SUBJECTS.values() if not servers or speaking(spec.dialect)]
+    for server in servers:
+        if not any(subject.dialect == server.dialect for subject in subjects):
+            listed = ", ".join(subject.name for subject in subjects)
+            raise BadInput(f"none of these subjects can use a {server.name} server: {listed}.")
+    return [
+        (subject, server)
+        for subject in subjects
+        for server in speaking(subject.dialect) or [target.choose(subject.dialect)]
+    ]

@@ -1,0 +1,159 @@
+"""Run one batch: set every trial up, play them on a shared clock, and only then tear them down."""
+
+import asyncio
+import gc
+import secrets
+import sys
+import time
+from collections.abc import Callable, Mapping
+from contextlib import AsyncExitStack
+from typing import Any
+
+from cancellab.errors import CannotMeasure
+from cancellab.experiments.base import MS
+from cancellab.observer import Observer
+from cancellab.runner.context import Invalid, Station, TrialContext, Unsupported
+from cancellab.runner.schedule import Batch
+from cancellab.servers.server import Server, Session
+from cancellab.subjects.catalog import SubjectSpec
+from cancellab.subjects.launcher import Launcher
+from cancellab.subjects.subject import SubjectCrashed
+
+SET_UP_TIMEOUT_S = 60
+OVERRUN_MS = 10_000
+LEAD_MS = 50  # lets the work of setting up die down
+SAVING_MS = 10
+
+# Given a finished trial and the number of the last poll that belongs to it.
+Save = Callable[[TrialContext, int], None]
+
+
+async def run_batch(
+    batch: Batch, servers: Mapping[str, Server], launchers: Mapping[SubjectSpec, Launcher], save: Save
+) -> None:
+    stations = {name: _station(servers[name]) for name in {trial.cell.server.name for trial in batch.offsets_ms}}
+    contexts = [
+        TrialContext(
+            trial,
+            stations[trial.cell.server.name],
+            launchers[trial.cell.subject],
+            table=f"cancellab_{secrets.token_hex(8)}",
+        )
+        for trial in batch.offsets_ms
+    ]
+    playing = asyncio.create_task(_play_all(batch, contexts, save))
+    try:
+        failures: list[asyncio.Future[Any]] = [station.observer.failure for station in stations.values()]
+        await asyncio.wait([playing, *failures], return_when=asyncio.FIRST_COMPLETED)
+        for failure in failures:
+            if failure.done():
+                raise failure.result()
+        playing.result()
+    finally:
+        playing.cancel()
+        await _uninterrupted(asyncio.create_task(_tear_down(playing, stations, contexts)))
+
+
+def _station(server: Server) -> Station:
+    return Station(server, Observer(server, secrets.token_hex(6)), Session(server))
+
+
+async def _play_all(batch: Batch, contexts: list[TrialContext], save: Save) -> None:
+    unsaved: dict[TrialContext, int] = {}
+
+    async def play(context: TrialContext) -> None:
+        await _play(context)
+        unsaved[context] = await context.station.observer.next_poll()
+
+    tasks = [asyncio.create_task(play(context)) for context in contexts]
+    try:
+        for context in contexts:
+            await context.ready.wait()
+        gc.disable()  # a full collection stops the observer for tens of milliseconds
+        origin_ns = time.monotonic_ns() + LEAD_MS * MS
+        for context in contexts:
+            context.start_ns.set_result(origin_ns + int(batch.offsets_ms[context.trial] * MS))
+        for finished in asyncio.as_completed(tasks):
+            await finished
+            now_ms = (time.monotonic_ns() - origin_ns) // MS
+            if not all(task.done() for task in tasks):
+                await asyncio.sleep((batch.calendar.first_fit([(0, SAVING_MS)], now_ms) - now_ms) / 1000)
+            save(*unsaved.popitem())
+    finally:
+        gc.enable()
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+        while unsaved:
+            save(*unsaved.popitem())
+
+
+async def _play(context: TrialContext) -> None:
+    """Whatever becomes of the trial is recorded. Only the harness's own failures raise."""
+    cell = context.trial.cell
+    limit_ms = context.trial.demands.duration_ms + cell.parameters.settle_ms + OVERRUN_MS
+    timeline = asyncio.ensure_future(cell.experiment.trial(context, cell.parameters))
+    timeline.add_done_callback(lambda _: context.ready.set())
+    subject_gone: asyncio.Future[Any] = asyncio.create_task(context.subject_gone.wait())
+    try:
+        async with asyncio.timeout(SET_UP_TIMEOUT_S):
+            await context.ready.wait()
+        if not timeline.done():
+            await asyncio.shield(context.start_ns)
+            async with asyncio.timeout((limit_ms - context.elapsed_ms()) / 1000):
+                await asyncio.wait([timeline, subject_gone], return_when=asyncio.FIRST_COMPLETED)
+        if timeline.done():
+            timeline.result()
+        context.finish()
+    except Unsupported as error:
+        context.note("unsupported", error=str(error))
+    except SubjectCrashed as error:
+        context.note("crashed", error=str(error))
+    except TimeoutError:
+        phase = "end" if context.ready.is_set() else "finish setting up"
+        context.note("invalid", error=f"the trial did not {phase} in time")
+    except Invalid as error:
+        context.note("invalid", error=str(error))
+    except context.station.server.engine.errors as error:
+        if not any(event["event"] == "begin" for event in context.events):
+            cause = context.station.server.target.scrub(" ".join(str(error).split()))
+            raise CannotMeasure(f"the {cell.server.name} server refused to set a trial up: {cause}") from None
+        context.note("invalid", error=f"the harness's own statement failed: {error}")
+    finally:
+        timeline.cancel()
+        subject_gone.cancel()
+    context.note("end")
+
+
+async def _tear_down(
+    playing: asyncio.Task[None], stations: Mapping[str, Station], contexts: list[TrialContext]
+) -> None:
+    await asyncio.gather(playing, return_exceptions=True)
+    async with AsyncExitStack() as stack:  # in reverse order, and every step even if one fails
+        for station in stations.values():
+            tables = [c.table for c in contexts if c.station is station and c.has_table]
+            stack.push_async_callback(station.admin.close)
+            stack.push_async_callback(_clear, station, tables)
+            stack.callback(station.observer.close)
+        for context in contexts:
+            stack.push_async_callback(context.close)
+
+
+async def _clear(station: Station, tables: list[str]) -> None:
+    """End the queries that this batch left running, and drop its tables."""
+    engine = station.server.engine
+    try:
+        await station.admin.call(lambda connection: engine.end_sessions(connection, station.observer.prefix))
+        if tables:
+            await station.admin.execute(f"DROP TABLE IF EXISTS {', '.join(tables)}")
+    except engine.errors:
+        if tables and not station.server.throwaway:
+            print(f"cancellab: could not drop these tables, if they exist: {', '.join(tables)}", file=sys.stderr)
+
+
+async def _uninterrupted(task: asyncio.Task[None]) -> None:
+    try:
+        await asyncio.shield(task)
+    except asyncio.CancelledError:
+        await task
+        raise

@@ -1,0 +1,190 @@
+"""What a trial is lent: a subject, a locked row, the observer and a clock."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Coroutine
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from cancellab.observer import Observer
+from cancellab.plan import Trial
+from cancellab.servers.server import Server, Session
+from cancellab.subjects.launcher import Launcher
+from cancellab.subjects.subject import Event, Subject
+
+
+class Unsupported(Exception):
+    """The subject cannot do what the cell asks."""
+
+
+class Invalid(Exception):
+    """The trial could not be set up as stated."""
+
+
+@dataclass(frozen=True)
+class Station:
+    """What a batch's trials on one server share."""
+
+    server: Server
+    observer: Observer
+    admin: Session
+
+
+@dataclass(frozen=True)
+class Request:
+    name: str
+    sql: str
+
+
+@dataclass(frozen=True)
+class RowLock:
+    context: "TrialContext"
+    holder: Session
+
+    async def release(self) -> None:
+        await self.holder.execute("ROLLBACK")
+
+    async def release_at(self, offset_ms: float) -> None:
+        await self.context.at(offset_ms)
+        self.context.note("unlock")
+        await self.release()
+
+
+class TrialContext:
+    def __init__(self, trial: Trial, station: Station, launcher: Launcher, table: str) -> None:
+        self.trial, self.station = trial, station
+        self.case = trial.cell.case
+        self.watch = station.observer.watch()
+        self.table = table
+        self.events: list[Event] = []
+        self.requests: list[Request] = []
+        self.subjects: list[Subject] = []
+        self.ready = asyncio.Event()  # set up, and waiting for the rest of the batch
+        self.start_ns: asyncio.Future[int] = asyncio.Future()
+        self.subject_gone = asyncio.Event()
+        self.has_table = False
+        self._launcher = launcher
+        self._holder: Session | None = None
+        self._background: list[asyncio.Task[None]] = []
+        self._resources = AsyncExitStack()
+
+    # Setting up
+
+    async def subject(self, pool_size: int) -> Subject:
+        """A fresh subject with its pool open, and warm if the parameters say so."""
+        cell = self.trial.cell
+        subject = Subject(self.events.append)
+        self.subjects.append(subject)
+        self._resources.push_async_callback(subject.close)
+        hello = await subject.start(self._launcher)
+        subject.crash.add_done_callback(lambda _: self.subject_gone.set())
+        if cell.mode not in hello["modes"]:
+            raise Unsupported(f"{cell.subject.name} has no mode {cell.mode}")
+        for factor, value in self.case.subject_factors.items():
+            if value not in hello["factors"].get(factor, ()):
+                raise Unsupported(f"{cell.subject.name} has no {factor} {value}")
+        settings = {"pool_size": pool_size, "mode": cell.mode, "factors": self.case.subject_factors}
+        subject.send({"do": "open", "target": asdict(self.station.server.target), **settings})
+        await subject.event("opened")
+        if cell.parameters.warm_up:
+            await self._warm_up(subject, pool_size)
+        return subject
+
+    async def lock_row(self) -> RowLock:
+        """Lock the one row of this trial's own table."""
+        if not self._holder:
+            self.has_table = True  # first, so that an interruption cannot leave the table behind
+            await self.station.admin.execute(f"CREATE TABLE {self.table} (id int PRIMARY KEY)")
+            await self.station.admin.execute(f"INSERT INTO {self.table} VALUES (1)")
+            self._holder = Session(self.station.server)
+            self._resources.push_async_callback(self._holder.close)
+        await self._holder.execute("BEGIN")
+        await self._holder.execute(f"SELECT id FROM {self.table} WHERE id = 1 FOR UPDATE")
+        return RowLock(self, self._holder)
+
+    async def _warm_up(self, subject: Subject, pool_size: int) -> None:
+        """Have the server show `pool_size` queries at once, so that every connection is open and used."""
+        names = [f"w{i}" for i in range(pool_size)]
+        if pool_size == 1:
+            subject.send(self.submit(self.trivial(names[0], "warm-up")))
+        else:
+            lock = await self.lock_row()
+            subject.send(self.submit(*(self.locking(name, "warm-up") for name in names)))
+            full = asyncio.create_task(self.watch.until(lambda active: len(active) == pool_size))
+            early = asyncio.create_task(subject.any_settled())
+            self._resources.callback(lambda: (full.cancel(), early.cancel()))
+            await asyncio.wait([full, early], return_when=asyncio.FIRST_COMPLETED)
+            await lock.release()
+        for settled in await subject.settled(names):
+            if settled["outcome"] != "resolved":
+                raise Invalid(f"warming up failed: {settled['error']}")
+
+    # Requests. Each answers with a nonce of its own in its first column.
+
+    def trivial(self, name: str, role: str | None = None) -> Request:
+        return self.request(name, role, "SELECT {nonce}")
+
+    def sleeping(self, name: str, duration_ms: int, role: str | None = None) -> Request:
+        return self.request(name, role, f"SELECT {{nonce}}, {self.station.server.engine.sleep(duration_ms)}")
+
+    def locking(self, name: str, role: str | None = None) -> Request:
+        return self.request(name, role, f"SELECT {{nonce}} FROM {self.table} WHERE id = 1 FOR UPDATE")
+
+    def request(self, name: str, role: str | None, template: str) -> Request:
+        nonce = f"{name}:{self.table[-8:]}"
+        self.note("planned", request=name, role=role or name, nonce=nonce)
+        request = Request(name, self.watch.tagged(name, template.format(nonce=f"'{nonce}' AS nonce")))
+        self.requests.append(request)
+        return request
+
+    def submit(self, *requests: Request) -> dict[str, Any]:
+        listed = [{"name": r.name, "steps": [{"do": "statement", "sql": r.sql}]} for r in requests]
+        return {"do": "submit", "requests": listed}
+
+    def abort(self, *requests: Request) -> dict[str, Any]:
+        return {"do": "abort", "requests": [request.name for request in requests]}
+
+    # Time, in milliseconds from this trial's start
+
+    async def begin(self) -> None:
+        """Wait until the whole batch is set up, and then for this trial's turn."""
+        self.ready.set()
+        await asyncio.shield(self.start_ns)
+        await self.at(0)
+        self.note("begin")
+
+    def elapsed_ms(self) -> float:
+        return (time.monotonic_ns() - self.start_ns.result()) / 1e6
+
+    async def at(self, offset_ms: float) -> None:
+        await asyncio.sleep((offset_ms - self.elapsed_ms()) / 1000)
+
+    @asynccontextmanager
+    async def giving_up_at(self, offset_ms: float) -> AsyncIterator[None]:
+        """Leave the block at that time. What had not happened by then is a result, not an error."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout((offset_ms - self.elapsed_ms()) / 1000):
+                yield
+
+    def spawn(self, work: Coroutine[Any, Any, None]) -> None:
+        """Run `work` beside the timeline, until the trial ends."""
+        self._background.append(asyncio.create_task(work))
+
+    def note(self, event: str, **detail: Any) -> None:
+        self.events.append({"t_ns": time.monotonic_ns(), "event": event, **detail})
+
+    # Ending
+
+    def finish(self) -> None:
+        """End background work, and raise what went wrong out of the timeline's sight."""
+        for task in self._background:
+            if not task.cancel():
+                task.result()
+        for subject in self.subjects:
+            subject.check()
+
+    async def close(self) -> None:
+        for task in self._background:
+            task.cancel()
+        await self._resources.aclose()

@@ -1,0 +1,50 @@
+"""Turn a finished trial into the rows that are stored."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from cancellab import paths
+from cancellab.runner.context import TrialContext
+from cancellab.store.writer import ExperimentWriter
+from cancellab.subjects.subject import Event
+
+
+def save_trial(writer: ExperimentWriter, context: TrialContext, last_poll: int) -> None:
+    trial, cell, observer = context.trial, context.trial.cell, context.station.observer
+    hello = next((event for event in context.events if event["event"] == "hello"), {})
+    if hello:
+        writer.note_subject(cell.subject.name, hello["versions"])
+    first_new_poll = writer.polls_written[observer.name]
+    writer.add(
+        trial={
+            "trial": trial.id,
+            "subject": cell.subject.name,
+            "version": hello.get("version", "unknown"),
+            "server": context.station.server.identity.product,
+            "mode": cell.mode,
+            "case": cell.case.name,
+            "factors": json.dumps({**cell.case.factors, **cell.case.subject_factors}),
+            "repeat": trial.repeat,
+            "observer": observer.name,
+            "last_poll": last_poll,
+        },
+        events=[_event_row(context, event) for event in sorted(context.events, key=lambda e: e["t_ns"])],
+        samples=[(trial.id, *seen, first, last) for seen, first, last in context.watch.samples(last_poll)],
+        polls=[(observer.name, n, *observer.polls[n]) for n in range(first_new_poll, last_poll + 1)],
+    )
+
+
+def _event_row(context: TrialContext, event: Event) -> tuple[Any, ...]:
+    detail = {key: value for key, value in event.items() if key not in ("t_ns", "event", "request")}
+    if "error" in detail:
+        detail["error"] = _without_paths(context.station.server.target.scrub(str(detail["error"])))
+    return context.trial.id, event["t_ns"], event["event"], event.get("request"), json.dumps(detail)
+
+
+def _without_paths(text: str) -> str:
+    """Runs get published, and error messages name files."""
+    for folder in (paths.cache(), paths.checkout() or paths.PACKAGE, Path.home()):
+        if folder != folder.parent:
+            text = text.replace(f"{folder}/", ".../")
+    return text

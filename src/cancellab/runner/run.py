@@ -1,0 +1,88 @@
+"""Carry out a plan, from starting servers to the finished run folder."""
+
+import asyncio
+import gc
+import signal
+import sys
+from collections import Counter
+from collections.abc import Coroutine
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import Any
+
+from cancellab import provenance
+from cancellab.errors import CannotMeasure, Interrupted
+from cancellab.plan import Plan
+from cancellab.runner.batch import run_batch
+from cancellab.runner.context import TrialContext
+from cancellab.runner.progress import Progress
+from cancellab.runner.recording import save_trial
+from cancellab.runner.schedule import schedule
+from cancellab.servers.server import running
+from cancellab.shutdown import STOP_SIGNALS
+from cancellab.store.manifest import ExperimentRecord, ServerRecord
+from cancellab.store.writer import ExperimentWriter, check_writable
+from cancellab.subjects.launcher import Launcher
+
+
+def measure(plan: Plan, folder: Path, jobs: int) -> None:
+    check_writable(folder, plan.parameters)
+    trials = plan.trials
+    planned = Counter(trial.cell.experiment.name for trial in trials)
+    with ExitStack() as stack:
+        servers = stack.enter_context(running(plan.servers))
+        batches = schedule(trials, jobs, {name: server.connection_budget for name, server in servers.items()})
+        launchers = {
+            spec: stack.enter_context(closing(Launcher(spec)))
+            for spec in dict.fromkeys(cell.subject for cell in plan.cells)
+        }
+        server_records = {
+            server.identity.product: ServerRecord(version=server.identity.version, throwaway=server.throwaway)
+            for server in servers.values()
+        }
+        writers = {}
+        for name, parameters in plan.parameters.items():
+            record = ExperimentRecord(
+                planned_trials=planned[name],
+                parameters=parameters.model_dump(),
+                jobs=jobs,
+                servers=server_records,
+                **provenance.here_and_now(),
+            )
+            writers[name] = stack.enter_context(closing(ExperimentWriter(folder, name, record)))
+        progress = stack.enter_context(closing(Progress(", ".join(planned), batches)))
+
+        def save(context: TrialContext, last_poll: int) -> None:
+            save_trial(writers[context.trial.cell.experiment.name], context, last_poll)
+            progress.trial_done()
+
+        async def run_batches() -> None:
+            for batch in batches:
+                await run_batch(batch, servers, launchers, save)
+                progress.batch_done(batch)
+
+        gc.freeze()
+        sys.setswitchinterval(0.0005)  # or the observer's thread waits up to 5 ms for the event loop
+        try:
+            _run_until_signalled(run_batches())
+        except (asyncio.CancelledError, CannotMeasure) as error:
+            count = sum(writer.trials_written for writer in writers.values())
+            kept = f"The partial run in {folder} keeps {count} of {len(trials)} trials." if count else ""
+            if isinstance(error, CannotMeasure):
+                raise CannotMeasure(f"{error}\n{kept}".strip()) from None
+            raise Interrupted(f"interrupted. {kept or 'No trial had finished.'}") from None
+
+
+def _run_until_signalled(work: Coroutine[Any, Any, None]) -> None:
+    """The first signal cancels `work`. Later ones are ignored, so that cleaning up finishes."""
+    with closing(asyncio.new_event_loop()) as loop:
+        task = loop.create_task(work)
+
+        def stop(*_: object) -> None:
+            if not loop.is_closed() and not task.cancelling():
+                loop.call_soon_threadsafe(lambda: task.cancelling() or task.cancel())
+
+        for number in STOP_SIGNALS:
+            if signal.getsignal(number) != signal.SIG_IGN:
+                signal.signal(number, stop)
+        loop.run_until_complete(task)

@@ -1,0 +1,1 @@
+"""Write and read a run folder. docs/data-format.md describes it."""
