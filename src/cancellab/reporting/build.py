@@ -1,0 +1,78 @@
+"""Run the notebooks and write the report. The last good report stays until the new one is whole."""
+
+import os
+import sys
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from cancellab import names, paths
+from cancellab.analysis import open_run
+from cancellab.errors import BadInput, CancellabError, Interrupted
+from cancellab.experiments import EXPERIMENTS
+from cancellab.plan import ALL_CASES, NothingToRun, choose_servers, make_plan
+from cancellab.servers.server import reach
+from cancellab.servers.target import PASSWORD_VARIABLES
+from cancellab.store import manifest
+
+PROFILES: dict[str, dict[str, Any]] = {"quick": {"repeats": 1}, "full": {"repeats": 5}}
+
+
+def build_report(out: Path, stored: Path | None, profile: str, servers: Sequence[str]) -> Path:
+    settings = PROFILES[names.resolve("profile", profile, PROFILES)]
+    if stored and servers:
+        raise BadInput("--from measures nothing, so it takes no server.")
+    paths.check_writable(out)
+    available = paths.notebooks()
+    if stored:
+        run = open_run(stored)
+        jobs = {name: {"run": str(stored)} for name, study in run.studies.items() if study.cells}
+        if not jobs:
+            raise BadInput(f"the run in {stored} is partial, and has no finished trial to report.")
+    else:
+        stored, jobs = _prepare_measuring(settings, servers)
+
+    from cancellab.reporting import notebooks, page, pdf  # slow to import, so after the checks
+
+    out.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=out, prefix=".draft-") as scratch:
+        draft = Path(scratch)
+        try:
+            executed = {
+                name: notebooks.execute(path, jobs[name], draft / path.name)
+                for name, path in available.items()
+                if name in jobs
+            }
+            html = page.render(open_run(stored), executed)
+            (draft / "index.html").write_text(html, encoding="utf-8")
+            (draft / "report.pdf").write_bytes(pdf.render(html))
+        except KeyboardInterrupt:
+            raise Interrupted(f"interrupted. The report is unchanged; the run is in {stored}.") from None
+        except CancellabError as error:
+            raise type(error)(f"{error}\nThe report is unchanged; the run is in {stored}.") from None
+        for file in draft.iterdir():
+            file.replace(out / file.name)
+    return out / "index.html"
+
+
+def _prepare_measuring(settings: dict[str, Any], servers: Sequence[str]) -> tuple[Path, dict[str, dict[str, Any]]]:
+    """Check all that can be checked, then return a new run folder and each notebook's parameters."""
+    choices = choose_servers(servers)
+    experiments = []
+    for name in EXPERIMENTS:
+        try:
+            make_plan([name], cases=[ALL_CASES], servers=servers, settings=settings)
+            experiments.append(name)
+        except NothingToRun:
+            print(f"leaving out {name}: it does not run on these servers", file=sys.stderr)
+    for target in (choice.target for choice in choices if choice.target):
+        reach(target)
+        # papermill saves parameters, so kernels get the password from their environment.
+        os.environ[PASSWORD_VARIABLES[target.dialect]] = target.password
+    folder = paths.new_run_folder()
+    paths.check_writable(folder)
+    with manifest.editing(folder) as new:
+        new.expected = experiments
+    named = [choice.target.url if choice.target else choice.name for choice in choices]
+    return folder, {name: settings | {"servers": named, "out": str(folder)} for name in experiments}

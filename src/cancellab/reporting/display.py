@@ -1,0 +1,146 @@
+"""HTML fragments that show in a notebook, in the report and in its PDF. Text given to them stays text."""
+
+import inspect
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from types import ModuleType
+from typing import Any
+
+from markupsafe import Markup
+from pygments import highlight
+from pygments.formatters import HtmlFormatter
+from pygments.lexers import get_lexer_by_name
+
+from cancellab.analysis import CellResult, Study, spread
+from cancellab.reporting import wording
+
+GRADES = {
+    "good": ("stopped", "healthy"),
+    "doubtful": ("stopped-late", "overloaded"),
+    "bad": ("orphaned", "ignored", "starved", "stuck"),
+    "alarming": ("wrong-rows", "crashed"),
+}
+SYMBOLS = {"good": "✓", "doubtful": "▲", "bad": "✗", "alarming": "‼", "neutral": "○"}
+
+Column = Callable[[CellResult], object]
+
+
+class Html(Markup):
+    def _repr_html_(self) -> str:
+        return str(self)
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        printer.text("<HTML>")  # or a notebook stores every figure twice
+
+
+def together(*parts: object) -> Html:
+    return Html("\n").join(parts)  # type: ignore[arg-type]
+
+
+def prose(sentences: Iterable[str]) -> Html:
+    return together(*(Html("<p>{}</p>").format(sentence) for sentence in sentences))
+
+
+def bullets(items: Iterable[object]) -> Html:
+    return Html("<ul>{}</ul>").format(together(*(Html("<li>{}</li>").format(item) for item in items)))
+
+
+def lines(items: Iterable[object]) -> Html:
+    return Html("<br>").join(items)  # type: ignore[arg-type]
+
+
+def notice(text: str) -> Html:
+    return Html('<p class="notice"><strong>{}</strong></p>').format(text)
+
+
+def small(text: object) -> Html:
+    return Html('<small class="aside">{}</small>').format(text)
+
+
+def name(text: str) -> Html:
+    return Html('<span class="name">{}</span>').format(text)
+
+
+def table(rows: Sequence[Mapping[str, object]], caption: str = "") -> Html:
+    if not rows:
+        return prose(["This run has no trials of this kind."])
+
+    def line(tag: str, values: Iterable[object]) -> Html:
+        return Html("<tr>{}</tr>").format(Html("").join(Html(f"<{tag}>{{}}</{tag}>").format(v) for v in values))
+
+    head = list(dict.fromkeys(key for row in rows for key in row))
+    body = together(*(line("td", (row.get(key, "") for key in head)) for row in rows))
+    shown = Html('<div class="scroll" tabindex="0"><table><thead>{}</thead><tbody>{}</tbody></table></div>')
+    return shown.format(line("th", head), body) + (Html("<p>{}</p>").format(small(caption)) if caption else "")
+
+
+def grade(verdict: str) -> str:
+    return next((name for name, verdicts in GRADES.items() if verdict in verdicts), "neutral")
+
+
+def badge(verdict: str, tail: str = "") -> Html:
+    shown = Html('<span class="verdict {}">{}\N{NO-BREAK SPACE}{}</span>')
+    return shown.format(grade(verdict), SYMBOLS[grade(verdict)], f"{verdict} {tail}".strip())
+
+
+def verdicts(cell: CellResult) -> Html:
+    return lines(badge(verdict, f"{count}/{len(cell.trials)}") for verdict, count in cell.verdicts.items())
+
+
+def metric(cell: CellResult, name: str) -> Html:
+    """The median; below it the range, and n if some trials have no value."""
+    values = cell.values(name)
+    if not (found := spread(values)):
+        return Html("\N{EN DASH}")
+    below = [wording.span(found).replace(" to ", "\N{EN DASH}")] if " " in wording.span(found) else []
+    below += [f"n={len(values)}"] if len(values) < len(cell.trials) else []
+    return lines([wording.number(found.median), *map(small, below)])
+
+
+def note(name: str) -> Column:
+    def column(cell: CellResult) -> Html:
+        counts = cell.notes(name)
+        return lines(text if n == len(cell.trials) else f"{text} ({n})" for text, n in counts.most_common())
+
+    return column
+
+
+def cell_table(cells: Sequence[CellResult], metrics: Sequence[str], extra: Mapping[str, Column] | None = None) -> Html:
+    """A row a cell: who, the verdicts out of n, then these metrics. Any trial without a verdict is explained."""
+    several_cases = len({cell.case for cell in cells}) > 1
+    rows = [
+        {
+            "Subject": lines([name(cell.subject), small(wording.edition(cell))]),
+            "Mode": lines([name(cell.mode), *([small(cell.case)] if several_cases else [])]),
+            "Verdict, of n": verdicts(cell),
+            **{cell.experiment.metrics[key]: metric(cell, key) for key in metrics},
+            **{heading: column(cell) for heading, column in (extra or {}).items()},
+        }
+        for cell in cells
+    ]
+    reasons = [f"{wording.cell_name(cell)}: {reason}" for cell in cells for reason in cell.reasons]
+    caption = "The median, with the range below it where trials differ." if metrics else ""
+    return together(table(rows, caption), bullets(reasons) if reasons else "")
+
+
+def overview(study: Study) -> Html:
+    """What was run, in the run's own words."""
+    settings = ", ".join(f"{name} = {value}" for name, value in study.record.parameters.items())
+    servers = wording.listed(f"{name} {server.version}" for name, server in study.record.servers.items())
+    return together(
+        notice(f"This run is partial: {study.shortfall}.") if study.shortfall else "",
+        prose([f"{wording.counted(study.trial_count, 'trial')} on {servers}, with {settings}."]),
+    )
+
+
+def legend(study: Study) -> Html:
+    return table([{"Verdict": badge(name), "Meaning": text} for name, text in study.experiment.verdicts.items()])
+
+
+def code(text: str, language: str) -> Html:
+    return Html(highlight(text, get_lexer_by_name(language), HtmlFormatter(wrapcode=True)))
+
+
+def source(module: ModuleType) -> Html:
+    """A module's code, exactly as it ran."""
+    shown = Html('<details class="listing"><summary>{}.py</summary>{}</details>')
+    return shown.format(module.__name__.replace(".", "/"), code(inspect.getsource(module), "python"))

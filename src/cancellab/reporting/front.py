@@ -1,0 +1,56 @@
+"""The report's own pages, computed from a run: findings first, provenance last."""
+
+from importlib import import_module
+
+from cancellab.analysis import Run, Study
+from cancellab.experiments.base import OTHER_VERDICTS
+from cancellab.reporting import display, wording
+from cancellab.reporting.display import Html
+
+
+def findings(run: Run) -> Html:
+    parts = [display.notice(f"This run is partial: {run.partial}.")] if run.partial else []
+    for name, study in run.studies.items():
+        sentences = import_module(f"cancellab.reporting.chapters.{name}").findings(study)
+        question = study.experiment.description
+        parts += [
+            Html("<h3>{}</h3>").format(question[0].upper() + question[1:]),
+            _matrix(study),
+            display.bullets([*sentences, *_without_verdict(study)]),
+        ]
+    return display.together(*parts)
+
+
+def _matrix(study: Study) -> Html:
+    rows: dict[str, dict[str, object]] = {}
+    for cell in study.select(case="base"):
+        rows.setdefault(wording.stack(cell), {"Stack": wording.stack(cell)})[cell.mode] = display.verdicts(cell)
+    return display.table(list(rows.values())) if rows else Html()
+
+
+def _without_verdict(study: Study) -> list[str]:
+    counts = {name: sum(cell.verdicts.get(name, 0) for cell in study.cells) for name in OTHER_VERDICTS}
+    found = [f"{count} {name}" for name, count in counts.items() if count]
+    return [f"Trials with no verdict of this kind: {wording.listed(found)}. The chapter says why."] if found else []
+
+
+def provenance(run: Run) -> Html:
+    experiments = [
+        {
+            "Experiment": name,
+            "Started": study.record.started_at,
+            "Trials": study.trial_count,
+            "Most at once": study.record.jobs,
+            "cancellab": f"{study.record.cancellab}, commit {study.record.commit or 'unknown'}",
+            "Machine": ", ".join(f"{key} {value}" for key, value in study.record.machine.items()),
+        }
+        for name, study in run.studies.items()
+    ]
+    software: dict[tuple[str, str], None] = {}
+    for study in run.studies.values():
+        for name, server in study.record.servers.items():
+            software[name, f"{server.version}, {'throwaway' if server.throwaway else 'given by URL'}"] = None
+        for name, versions in study.record.subjects.items():
+            software[name, ", ".join(f"{part} {version}" for part, version in versions.items())] = None
+    versions_table = display.table([{"Server or subject": name, "Versions": text} for name, text in software])
+    return display.together(display.table(experiments), versions_table)
