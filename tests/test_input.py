@@ -1,0 +1,84 @@
+import json
+from urllib.parse import quote
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support import cancellab
+
+from cancellab.errors import BadInput
+from cancellab.plan import make_plan
+from cancellab.servers.target import holds_password, parse_url
+from cancellab.servers.throwaway import free_port
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("stpo", "Did you mean 'stop'?"),
+        ("stop --subject pymsql", "Did you mean 'pymysql'?"),
+        ("stop --mode cancel", "unknown mode 'cancel'"),
+        ("stop --case lockwait", "Did you mean 'lock-wait'?"),
+        ("stop --server oracle", "unknown server 'oracle'"),
+        ("stop --set pool_size=2", "unknown parameter 'pool_size'"),
+        ("stop --set sleep_ms", "NAME=VALUE"),
+        ("stop --set sleep_ms=soon", "sleep_ms='soon': input should be a valid integer"),
+        ("stop --set warm_up=maybe", "valid boolean"),
+        ("stop --set abort_after_ms=3000", "the query ends before the abort"),
+        ("stop --repeats 0", "repeats=0"),
+        ("stop --jobs 0", "--jobs"),
+        ("starvation --set pool_size=0", "pool_size='0': input should be greater than or equal to 1"),
+        ("starvation --set waves=30", "must come before hold_ms"),
+        ("starvation --set probe_start_ms=6000", "must be less than hold_ms"),
+        ("starvation --set requests=5000", "at most 2000"),
+        ("stop --subject pymysql --server postgres", "none of these subjects can use a postgres server"),
+        ("stop --case pg_cancel_backend --mode naive", "in mode cancel-aware"),
+        ("stop --server postgresql://me:s3cret/x@127.0.0.1/db", "percent-encode"),
+        ("stop --server postgresql://me:s3cret@127.0.0.1", "needs a user, a host and a database"),
+        ("stop --server me:s3cret@127.0.0.1/db", "cannot read the server URL"),
+        ("stop --subject postgresql://me:s3cret@127.0.0.1/db", "unknown subject"),
+    ],
+)
+def test_bad_input_gets_one_message_and_starts_nothing(tmp_path, arguments, message):
+    done = cancellab("run", *arguments.split(), status=2, cwd=tmp_path, env={"CANCELLAB_CACHE": str(tmp_path / "c")})
+    assert message in done.stderr
+    assert "s3cret" not in done.stderr
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("command", ["run stop", "report"])
+@pytest.mark.parametrize("scheme", ["postgresql", "mysql"])
+def test_an_unreachable_server_gets_one_message(tmp_path, command, scheme):
+    url = f"{scheme}://me:s3cret@127.0.0.1:{free_port()}/db"
+    done = cancellab(*command.split(), "--server", url, status=3, cwd=tmp_path)
+    assert "cannot use the server" in done.stderr
+    assert "s3cret" not in done.stderr
+    assert not list(tmp_path.iterdir())
+
+
+def test_names_may_be_typed_in_any_case_and_twice():
+    plan = make_plan(["STOP"], ["PsycoPG", "psycopg "], ["Cancel_Aware"], settings={"Sleep-MS": "900", "repeats": 1})
+    assert [trial.id for trial in plan.trials] == ["stop/psycopg/postgres/cancel-aware/base/1"]
+    assert plan.parameters["stop"].sleep_ms == 900
+
+
+def test_true_is_not_a_number():
+    with pytest.raises(BadInput, match="whole number"):
+        make_plan(["starvation"], settings={"pool_size": True})
+
+
+@given(st.text(min_size=1), st.text(min_size=1))
+def test_any_password_survives_a_url_and_is_left_out_of_the_one_shown(user, password):
+    url = f"postgresql://{quote(user, safe='')}:{quote(password, safe='')}@127.0.0.1/db?sslmode=require"
+    target = parse_url(url)
+    assert (target.user, target.password) == (user, password)
+    assert holds_password(url)
+    assert not holds_password(target.url)
+    assert parse_url(target.url).options == {"sslmode": "require"}
+
+
+def test_list_names_everything():
+    listed = json.loads(cancellab("list", "--json").stdout)
+    text = cancellab("list").stdout
+    assert {"psycopg", "psycopg-sync", "pymysql"} <= {subject["name"] for subject in listed["subjects"]}
+    assert all(entry["name"] in text for entries in listed.values() for entry in entries)

@@ -1,0 +1,95 @@
+"""Judges are pure functions of raw rows, so the rare verdicts can be checked on rows made for the purpose."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from cancellab.evidence import Event, Evidence, Sample
+from cancellab.experiments import starvation, stop
+from cancellab.experiments.base import MS
+
+
+def evidence(events, active, polls=7000):
+    """One poll each millisecond. `active` maps a request to the first and last millisecond it was seen."""
+    starts = np.arange(polls) * MS
+    samples = [Sample(n, request, "", *span) for n, (request, span) in enumerate(active.items())]
+    rows = [Event(int(at_ms * MS), event, request, detail) for at_ms, event, request, detail in events]
+    return Evidence(rows, samples, starts, starts + MS // 10)
+
+
+def request(name, role, at_ms, settled_ms=None, answer=None, sent=True):
+    events = [(0, "planned", name, {"role": role, "nonce": name}), (at_ms, "submitted", name, {})]
+    events += [(at_ms, "sent", name, {})] if sent else []
+    if settled_ms is not None:
+        rejected = {"outcome": "rejected", "code": "57014", "error": "cancelled"}
+        events.append(
+            (settled_ms, "settled", name, {"outcome": "resolved", "rows": [[answer]]} if answer else rejected)
+        )
+    return events
+
+
+@pytest.mark.parametrize(
+    ("last_active_ms", "released_ms", "follow_up_got", "verdict"),
+    [
+        (503, 504, "follow-up", "stopped"),
+        (1498, 504, "follow-up", "stopped"),
+        (1500, 504, "follow-up", "stopped-late"),
+        (3000, 501, "follow-up", "orphaned"),
+        (6999, 501, "follow-up", "orphaned"),
+        (3000, 3001, "follow-up", "ignored"),
+        (3000, None, "follow-up", "ignored"),
+        (503, 504, "query", "wrong-rows"),
+        (400, 401, "follow-up", "invalid"),
+        (None, 1, "follow-up", "invalid"),
+    ],
+)
+def test_stop(last_active_ms, released_ms, follow_up_got, verdict):
+    events = [
+        *request("query", "query", 0, released_ms),
+        (500, "aborted", "query", {}),
+        *request("follow-up", "follow-up", 500, 3002, follow_up_got),
+    ]
+    active = {"query": (1, last_active_ms)} if last_active_ms else {}
+    assert stop.judge(evidence(events, active), stop.StopParameters()).verdict == verdict
+
+
+def test_a_query_that_ends_by_itself_soon_after_the_abort_was_not_stopped():
+    events = [*request("query", "query", 0, 701, "query"), (500, "aborted", "query", {})]
+    judgement = stop.judge(evidence(events, {"query": (1, 700)}), stop.StopParameters(sleep_ms=700))
+    assert judgement.verdict == "ignored"
+    assert judgement.metrics["server_stop_ms"] == pytest.approx(201.1)
+    assert judgement.metrics["stop_bracket_ms"] == pytest.approx(1.1)
+
+
+@pytest.mark.parametrize(
+    ("last_active_ms", "settled_ms", "probe", "verdict"),
+    [
+        (203, 204, (301, "p0"), "healthy"),
+        (6001, 204, (301, "p0"), "overloaded"),
+        (6001, 204, (6002, "p0"), "starved"),
+        (203, 204, (301, None), "starved"),
+        (203, None, (301, "p0"), "stuck"),
+        (203, 204, (None, None), "stuck"),
+        (203, None, (301, "r0"), "wrong-rows"),
+        (100, 101, (301, "p0"), "invalid"),
+    ],
+)
+def test_starvation(last_active_ms, settled_ms, probe, verdict):
+    events = [
+        *request("r0", "abandoned", 0, settled_ms),
+        (200, "aborted", "r0", {}),
+        *request("p0", "probe", 300, *probe),
+        (6000, "unlock", None, {}),
+    ]
+    found = evidence(events, {"r0": (1, last_active_ms)})
+    assert starvation.judge(found, starvation.StarvationParameters()).verdict == verdict
+
+
+@given(st.lists(st.tuples(st.integers(1, 98), st.integers(1, 98)).map(sorted), max_size=8))
+def test_counts_and_connection_seconds_match_counting_by_hand(spans):
+    active = {f"r{n}": span for n, span in enumerate(spans)}
+    found = evidence([], active, polls=100)
+    by_hand = [sum(first <= poll <= last for first, last in spans) for poll in range(100)]
+    assert found.active(active).tolist() == by_hand
+    assert found.connection_seconds(active) == pytest.approx(sum(by_hand) / 1000)

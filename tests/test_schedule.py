@@ -1,0 +1,49 @@
+from collections import Counter
+from itertools import combinations
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from cancellab.errors import CannotMeasure
+from cancellab.plan import make_plan
+from cancellab.runner.schedule import HARNESS_CONNECTIONS, schedule
+
+
+@given(
+    values=st.fixed_dictionaries(
+        {
+            "repeats": st.integers(1, 2),
+            "pool_size": st.integers(1, 8),
+            "waves": st.integers(1, 3),
+            "abort_after_ms": st.integers(1, 900),
+            "wave_every_ms": st.integers(1, 400),
+        }
+    ),
+    jobs=st.integers(1, 40),
+    budget=st.integers(40, 200),
+)
+def test_batches_keep_every_limit_and_no_two_trials_windows_meet(values, jobs, budget):
+    trials = make_plan(["stop", "starvation"], subjects=["psycopg", "pymysql"], settings=values).trials
+    batches = schedule(trials, jobs, {"postgres": budget, "mysql": budget})
+    assert sorted(t.id for batch in batches for t in batch.offsets_ms) == sorted({t.id for t in trials})
+    for batch in batches:
+        assert 1 <= len(batch.offsets_ms) <= jobs
+        used = Counter()
+        for trial in batch.offsets_ms:
+            used[trial.cell.server.name] += trial.demands.connections
+        assert max(used.values()) + HARNESS_CONNECTIONS <= budget
+        windows = [(t, at + a, at + b) for t, at in batch.offsets_ms.items() for a, b in t.demands.windows_ms]
+        for (first, start, end), (second, other_start, other_end) in combinations(windows, 2):
+            assert first is second or end <= other_start or other_end <= start
+
+
+def test_one_at_a_time_adds_no_wait():
+    trials = make_plan(["stop", "starvation"], subjects=["psycopg"]).trials
+    assert {offset for batch in schedule(trials, 1, {"postgres": 50}) for offset in batch.offsets_ms.values()} == {0}
+
+
+def test_a_trial_that_cannot_fit_is_refused():
+    trials = make_plan(["starvation"], subjects=["psycopg"], settings={"pool_size": 60}).trials
+    with pytest.raises(CannotMeasure, match="only 50 can be spared"):
+        schedule(trials, 8, {"postgres": 50})
