@@ -7,10 +7,15 @@ LOCK := $(UV) pip compile --universal --python-version 3.11 --generate-hashes --
 # Stops, and cleans up, if make is killed.
 CANCELLAB := CANCELLAB_FOLLOW_PARENT=1 exec $(BIN)/cancellab
 
+KNOWN := PYTHON PROFILE SERVER RUN ONLY
+UNKNOWN := $(filter-out $(KNOWN),$(foreach v,$(.VARIABLES),$(if $(findstring command line,$(origin $v)),$v)))
+$(if $(UNKNOWN),$(error unknown variable $(UNKNOWN). Known: $(KNOWN)))
+
 # Through the environment and unexpanded: SERVER may hold a password, and any of them a $ or a quote.
 unexport SERVER RUN
 MAKEOVERRIDES :=
 report: export CANCELLAB_SERVER := $(value SERVER)
+report: export CANCELLAB_PROFILE := $(value PROFILE)
 render publish: export CANCELLAB_RUN := $(value RUN)
 
 .PHONY: help setup report render publish test lint bench lab lock
@@ -37,7 +42,7 @@ $(BIN)/uv: requirements/uv.lock
 	@touch $@
 
 report: setup
-	@$(CANCELLAB) report --profile '$(PROFILE)'
+	@$(CANCELLAB) report --profile "$$CANCELLAB_PROFILE"
 
 render: setup
 	@$(CANCELLAB) report --from "$${CANCELLAB_RUN:-data/reference}"

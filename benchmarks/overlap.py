@@ -7,7 +7,8 @@ import numpy as np
 
 from benchmarks.common import Result, timed_run
 
-PROTOCOL = ("stop", "starvation", "--repeats=3")
+SUBJECTS = ("psycopg", "psycopg-sync", "pymysql", "node-pg", "postgres-js@4.0.0", "node-mysql2", "node-mariadb")
+PROTOCOL = ("stop", "starvation", "--repeats=3", *(f"--subject={name}" for name in SUBJECTS))
 
 
 def run() -> Iterator[Result]:

@@ -17,6 +17,7 @@ from cancellab.servers.throwaway import free_port
     [
         ("stpo", "Did you mean 'stop'?"),
         ("stop --subject pymsql", "Did you mean 'pymysql'?"),
+        ("stop --subject node-pg@eight", "give an exact version"),
         ("stop --mode cancel", "unknown mode 'cancel'"),
         ("stop --case lockwait", "Did you mean 'lock-wait'?"),
         ("stop --server oracle", "unknown server 'oracle'"),

@@ -10,12 +10,12 @@ from cancellab.experiments import starvation, stop
 from cancellab.experiments.base import MS
 
 
-def evidence(events, active, polls=7000):
+def evidence(events, active, polls=7000, mode="signal"):
     """One poll each millisecond. `active` maps a request to the first and last millisecond it was seen."""
     starts = np.arange(polls) * MS
     samples = [Sample(n, request, "", *span) for n, (request, span) in enumerate(active.items())]
     rows = [Event(int(at_ms * MS), event, request, detail) for at_ms, event, request, detail in events]
-    return Evidence(rows, samples, starts, starts + MS // 10)
+    return Evidence(mode, rows, samples, starts, starts + MS // 10)
 
 
 def request(name, role, at_ms, settled_ms=None, answer=None, sent=True):
@@ -52,6 +52,24 @@ def test_stop(last_active_ms, released_ms, follow_up_got, verdict):
     ]
     active = {"query": (1, last_active_ms)} if last_active_ms else {}
     assert stop.judge(evidence(events, active), stop.StopParameters()).verdict == verdict
+
+
+@pytest.mark.parametrize(("mode", "code"), [("naive", "57014"), ("signal", "1205")])
+def test_a_query_that_the_server_ends_by_itself_was_not_stopped(mode, code):
+    events = [*request("query", "query", 0, 901), (500, "aborted", "query", {})]
+    events.append((900, "raised", "query", {"code": code, "error": "ended"}))
+    assert stop.judge(evidence(events, {"query": (1, 900)}, mode=mode), stop.StopParameters()).verdict == "invalid"
+
+
+def test_a_follow_up_that_fails_has_no_wait_and_is_explained():
+    events = [
+        *request("query", "query", 0, 501),
+        (500, "aborted", "query", {}),
+        *request("follow-up", "follow-up", 500, 900),
+    ]
+    judgement = stop.judge(evidence(events, {"query": (1, 3000)}), stop.StopParameters())
+    assert judgement.metrics["follow_up_ms"] is None
+    assert "no answer" in judgement.reason
 
 
 def test_a_query_that_ends_by_itself_soon_after_the_abort_was_not_stopped():

@@ -77,6 +77,11 @@ def test_a_stored_run_can_be_narrowed_however_the_list_is_typed(stored_run, type
     assert {cell.mode for cell in study.cells} == {"naive", "signal"}
 
 
+def test_a_stored_run_takes_no_server(stored_run):
+    with pytest.raises(BadInput, match="servers cannot apply"):
+        notebook.study("stop", defaults("stop") | {"run": str(stored_run), "servers": "postgres"})
+
+
 def test_a_parameter_that_contradicts_the_stored_run_is_refused(stored_run):
     with pytest.raises(BadInput, match="the stored run has 4"):
         notebook.study("starvation", defaults("starvation") | {"run": str(stored_run), "pool_size": 8})

@@ -9,7 +9,8 @@ from contextlib import asynccontextmanager, closing
 
 import pymysql
 import pytest
-from psycopg_pool import AsyncConnectionPool, ConnectionPool
+import sqlalchemy
+from psycopg_pool import AsyncConnectionPool, ConnectionPool, PoolTimeout
 from sqlalchemy.pool import QueuePool
 
 from cancellab.recipes import for_psycopg, for_pymysql
@@ -20,16 +21,16 @@ DIALECTS = {"psycopg": "postgres", "psycopg-sync": "postgres", "pymysql": "mysql
 
 
 @asynccontextmanager
-async def open_recipe(kind, target, **options):
+async def open_recipe(kind, target, timeout=30, **options):
     account = {"host": target.host, "port": target.port, "user": target.user, "password": target.password}
     if kind == "psycopg":
         async with (
-            AsyncConnectionPool(kwargs=account, min_size=1, open=False) as pool,
+            AsyncConnectionPool(kwargs=account, min_size=1, open=False, timeout=timeout) as pool,
             for_psycopg.AsyncCancelSafe(pool, **options) as safe,
         ):
             yield safe
     elif kind == "psycopg-sync":
-        with ConnectionPool(kwargs=account, min_size=1, open=False) as pool:
+        with ConnectionPool(kwargs=account, min_size=1, open=False, timeout=timeout) as pool:
             async with for_psycopg.ThreadedCancelSafe(pool, **options) as safe:
                 yield safe
     else:
@@ -37,7 +38,7 @@ async def open_recipe(kind, target, **options):
         def connect():
             return pymysql.connect(**account, database=target.database)
 
-        pool = QueuePool(connect, pool_size=1, max_overflow=0)
+        pool = QueuePool(connect, pool_size=1, max_overflow=0, timeout=timeout)
         async with for_pymysql.ThreadedCancelSafe(pool, connect, **options) as safe:
             yield safe
         pool.dispose()
@@ -153,6 +154,17 @@ async def test_when_cancels_fail_the_connection_is_replaced(bench):
         await bench.until_sleeping()
         task.cancel()
         assert await safe.run(bench.work(bench.session)) != session
+
+
+@in_event_loop
+async def test_the_pools_timeout_still_sheds_load(bench):
+    async with bench.recipe(timeout=0.5) as safe:
+        holder = asyncio.create_task(safe.run(bench.work(bench.sleep)))
+        await bench.until_sleeping()
+        with pytest.raises((PoolTimeout, sqlalchemy.exc.TimeoutError)):
+            await safe.run(bench.work("SELECT 1"))
+        holder.cancel()
+        await asyncio.wait([holder])
 
 
 def test_the_recipes_import_nothing_of_the_notebook_stack():

@@ -1,6 +1,7 @@
 """Recompute every verdict and figure from a run's raw rows."""
 
 import json
+import re
 import statistics
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -128,16 +129,22 @@ def analyse(raw: RawExperiment) -> Study:
         for row, evidence in _evidence(raw):
             key = (row["subject"], row["version"], row["server"], row["mode"], row["case"])
             cell = cells.setdefault(key, CellResult(experiment, *key, json.loads(row["factors"]), []))
-            cell.trials.append(TrialResult(row["trial"], evidence, _judge(experiment, evidence, parameters)))
+            cell.trials.append(
+                TrialResult(row["trial"], evidence, _judge(experiment, evidence, parameters.under(cell.factors)))
+            )
     except (BadInput, LookupError, ValueError, TypeError) as error:
         cause = f"{type(error).__name__}: {str(error).rstrip('.')}"
         raise damaged(raw.folder, f"the records of {raw.name} do not fit together ({cause})") from None
 
     def order(cell: CellResult) -> tuple[Any, ...]:
         case = _rank(cell.case, (case.name for case in experiment.cases))
-        return case, _rank(cell.subject, SUBJECTS), cell.version, cell.server, _rank(cell.mode, MODES)
+        return case, _rank(cell.subject, SUBJECTS), _newest_last(cell.version), cell.server, _rank(cell.mode, MODES)
 
     return Study(experiment, raw.record, parameters, sorted(cells.values(), key=order), raw.trial_count)
+
+
+def _newest_last(version: str) -> list[int]:
+    return [int(number) for number in re.findall(r"\d+", version)]
 
 
 def _rank(name: str, known: Iterable[str]) -> tuple[int, str]:
@@ -160,12 +167,14 @@ def _evidence(raw: RawExperiment) -> Iterator[tuple[dict[str, Any], Evidence]]:
     samples: dict[str, list[Sample]] = defaultdict(list)
     for trial, *sample in _rows(raw.tables["samples"]):
         samples[trial].append(Sample(*sample))
+    if raw.record.samples and not samples:
+        raise ValueError("the samples are missing")
     polls = _polls(raw.tables["polls"])
     for row in sorted(raw.tables["trials"].to_pylist(), key=lambda row: row["repeat"]):
         start_ns, end_ns = (times[: row["last_poll"] + 1] for times in polls[row["observer"]])
         if len(start_ns) <= row["last_poll"]:
             raise ValueError("a trial's polls are missing")
-        yield row, Evidence(events[row["trial"]], samples[row["trial"]], start_ns, end_ns)
+        yield row, Evidence(row["mode"], events[row["trial"]], samples[row["trial"]], start_ns, end_ns)
 
 
 def _rows(table: pa.Table) -> Iterator[tuple[Any, ...]]:

@@ -40,7 +40,7 @@ def list_names(as_json: AsJson = False) -> None:
 @app.command()
 def run(
     experiments: Annotated[list[str], typer.Argument(metavar="EXPERIMENT...")],
-    subject: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Default: all.")] = None,
+    subject: Annotated[list[str] | None, typer.Option(metavar="NAME[@VERSION]", help="Default: all.")] = None,
     mode: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Default: all.")] = None,
     case: Annotated[list[str] | None, typer.Option(metavar="NAME", help="A case's name, or 'all'.")] = None,
     server: Servers = None,
@@ -119,3 +119,6 @@ def main() -> None:
     except CancellabError as error:
         print(f"cancellab: {error}", file=sys.stderr)
         sys.exit(error.exit_status)
+    except OSError as error:
+        print(f"cancellab: {error}", file=sys.stderr)
+        sys.exit(CancellabError.exit_status)

@@ -8,6 +8,9 @@ from numpy.typing import NDArray
 
 Times = NDArray[np.int64]
 
+# PostgreSQL's lock and transaction timeouts, MySQL's lock and execution timeouts, MariaDB's statement timeout.
+TIMEOUT_CODES = ("55P03", "25P04", "1205", "3024", "1969")
+
 
 class Event(NamedTuple):
     t_ns: int
@@ -28,8 +31,9 @@ class Evidence:
     """Polls are numbered from 0, and the last one here is the trial's last."""
 
     def __init__(
-        self, events: Sequence[Event], samples: Sequence[Sample], poll_start_ns: Times, poll_end_ns: Times
+        self, mode: str, events: Sequence[Event], samples: Sequence[Sample], poll_start_ns: Times, poll_end_ns: Times
     ) -> None:
+        self.mode = mode
         self.events, self.samples = events, samples
         self.poll_start_ns, self.poll_end_ns = poll_start_ns, poll_end_ns
         self._first = {(event.event, event.request): event for event in reversed(events)}
@@ -46,6 +50,10 @@ class Evidence:
     def named(self, role: str) -> list[str]:
         planned = (event for event in self.events if event.event == "planned")
         return [event.request for event in planned if event.request and event.detail["role"] == role]
+
+    def planned(self, request: str) -> dict[str, Any]:
+        facts: dict[str, Any] = self._first["planned", request].detail
+        return facts
 
     def route(self) -> str | None:
         opened = self.first("opened")
@@ -73,7 +81,7 @@ class Evidence:
         for event in self.events:
             if event.event == "settled" and event.request and event.detail["outcome"] == "resolved":
                 got = [row[0] for row in event.detail["rows"]]
-                if got != [self._first["planned", event.request].detail["nonce"]]:
+                if got != [self.planned(event.request)["nonce"]]:
                     wrong[event.request] = got
         return wrong
 
@@ -88,6 +96,13 @@ class Evidence:
         if raised := self.first("raised", request):
             return f"raised {_error_name(raised)}"
         return "returned normally" if self.first("returned", request) else "did not return"
+
+    def server_timed_out(self, request: str) -> bool:
+        raised = self.first("raised", request)
+        if not raised:
+            return False
+        code = raised.detail["code"]
+        return code in TIMEOUT_CODES or (code == "57014" and "timeout" in raised.detail["error"])
 
     def first_error(self) -> str:
         """The first error from the driver, as the tail of a reason."""

@@ -25,7 +25,14 @@ def everything() -> dict[str, list[dict[str, Any]]]:
             for experiment in EXPERIMENTS.values()
         ],
         "subjects": [
-            {"name": spec.name, "description": spec.description, "server": spec.dialect} for spec in SUBJECTS.values()
+            {
+                "name": spec.name,
+                "description": spec.description,
+                "server": spec.dialect,
+                "language": spec.language,
+                "versions": [v for v in spec.versions if v],
+            }
+            for spec in SUBJECTS.values()
         ],
         "modes": [{"name": name, "description": meaning} for name, meaning in MODES.items()],
         "servers": [{"name": name, "description": "a throwaway, started for the run"} for name in THROWAWAYS],
@@ -48,4 +55,4 @@ def as_text() -> str:
 
 
 def _section(heading: str, rows: Iterable[tuple[str, str]]) -> str:
-    return "\n".join([heading, *(f"  {name:<28} {meaning}" for name, meaning in rows)])
+    return "\n".join([heading, *(f"  {name:<34} {meaning}" for name, meaning in rows)])

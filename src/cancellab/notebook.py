@@ -2,18 +2,20 @@
 
 import ast
 import os
+import re
 import subprocess
 import sys
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from cancellab import names, paths, shutdown
-from cancellab.analysis import Study, analyse
+from cancellab.analysis import Run, Study, analyse, open_run
 from cancellab.errors import BadInput, CannotMeasure
 from cancellab.experiments import EXPERIMENTS
-from cancellab.plan import ALL_CASES, make_plan
+from cancellab.plan import ALL_CASES, NothingToRun, make_plan
 from cancellab.runner import MOST_JOBS
 from cancellab.servers.target import holds_password
 from cancellab.store.reader import read_experiment
@@ -25,26 +27,51 @@ COMMON = (*SELECTIONS, "jobs", "out", "run")
 
 def study(experiment: str, variables: Mapping[str, Any]) -> Study:
     """Measure `experiment` as the notebook's `variables` say, or analyse the run that `run` names."""
-    model = EXPERIMENTS[experiment].parameters
-    given = read_parameters(variables, [*model.model_fields, *COMMON])
-    settings = {name: given[name] for name in model.model_fields}
+    fields = EXPERIMENTS[experiment].parameters.model_fields
+    given = read_parameters(variables, [*fields, *COMMON])
+    settings = {name: given[name] for name in fields}
     selection = {name: name_list(name, given[name]) for name in SELECTIONS}
-    if stored := folder("run", given["run"]):
-        return _reopen(stored, experiment, settings, selection)
+    if stored := _stored_run(given):
+        injected = injected_names(variables)
+        chosen = {k: v for k, v in settings.items() if k in injected or v != fields[k].default}
+        return _reopen(stored, experiment, chosen, selection)
     out = folder("out", given["out"]) or paths.new_run_folder()
     measure([experiment], selection, settings, given["jobs"], out)
     return analyse(read_experiment(out, experiment))
 
 
+def whole_run(usual_subjects: Mapping[str, list[str]], variables: Mapping[str, Any]) -> Run:
+    """For a notebook that reads several experiments: measure each at its defaults, or open `run`."""
+    given = read_parameters(variables, ["repeats", *(name for name in COMMON if name != "cases")])
+    if stored := _stored_run(given):
+        return open_run(stored)
+    out = folder("out", given["out"]) or paths.new_run_folder()
+    chosen = {name: name_list(name, given.get(name, ALL_CASES)) for name in SELECTIONS}
+    for experiment, usual in usual_subjects.items():
+        with suppress(NothingToRun):
+            selection = chosen | {"subjects": chosen["subjects"] or usual}
+            measure([experiment], selection, {"repeats": given["repeats"]}, given["jobs"], out)
+    return open_run(out)
+
+
+def _stored_run(given: Mapping[str, Any]) -> Path | None:
+    stored = folder("run", given["run"])
+    if stored and (idle := [name for name in ("servers", "jobs", "out") if given[name]]):
+        raise BadInput(f"with `run` nothing is measured, so {' and '.join(idle)} cannot apply.")
+    return stored
+
+
+def injected_names(variables: Mapping[str, Any]) -> list[str]:
+    """What papermill set, read from the cell that it injects."""
+    cells = [source for source in variables.get("In", ()) if source.startswith("# Parameters\n")]
+    return [name for source in cells for name in re.findall(r"^(\w+) = ", source, re.MULTILINE)]
+
+
 def read_parameters(variables: Mapping[str, Any], known: list[str]) -> dict[str, Any]:
     """papermill only warns of a name that it does not know, which would measure the defaults instead."""
-    for source in variables.get("In", ()):
-        if source.startswith("# Parameters\n"):  # the cell that papermill injects
-            for line in source.splitlines()[1:]:
-                name, equals, _ = line.partition(" = ")
-                if equals and name.isidentifier() and name not in known:
-                    meant = names.resolve("parameter", name, known)
-                    raise BadInput(f"unknown parameter {name!r}. Did you mean '{meant}'?")
+    for name in injected_names(variables):
+        if name not in known:
+            raise BadInput(f"unknown parameter {name!r}. Did you mean '{names.resolve('parameter', name, known)}'?")
     for name in known:
         if name not in variables:
             raise BadInput(f"the parameters cell does not set {name}. Is it misspelt, or has the cell not run?")
@@ -127,13 +154,11 @@ def _run_command(arguments: list[str]) -> None:
 def _reopen(stored: Path, experiment: str, settings: Mapping[str, Any], selection: Mapping[str, list[str]]) -> Study:
     found = analyse(read_experiment(stored, experiment))
     model = found.experiment.parameters
+    as_stored = found.parameters.model_dump()
     for name, value in settings.items():
-        if value != model.model_fields[name].default:
-            as_stored = found.parameters.model_dump()
-            if model.parse(as_stored | {name: value}) != found.parameters:
-                raise BadInput(f"{name}={value!r}, but the stored run has {as_stored[name]}. Clear one or `run`.")
+        if model.parse(as_stored | {name: value}) != found.parameters:
+            raise BadInput(f"{name}={value!r}, but the stored run has {as_stored[name]}. Clear one or `run`.")
     wanted = {
-        "subject": [catalog.choose(name).name for name in selection["subjects"]],
         "mode": [names.resolve("mode", name, catalog.MODES) for name in selection["modes"]],
     }
     cases = [
@@ -141,6 +166,14 @@ def _reopen(stored: Path, experiment: str, settings: Mapping[str, Any], selectio
     ]
     wanted["case"] = [] if ALL_CASES in cases else cases
     cells = found.select(**{key: chosen for key, chosen in wanted.items() if chosen})
+    if subjects := [(catalog.choose(typed)[0], "@" in typed) for typed in selection["subjects"]]:
+        cells = [
+            cell
+            for cell in cells
+            if any(
+                cell.subject == spec.name and (cell.version == spec.version or not exact) for spec, exact in subjects
+            )
+        ]
     if not cells:
         raise BadInput(f"the run in {stored} has no {experiment} trial for these subjects, modes and cases.")
     return replace(found, cells=cells)

@@ -54,6 +54,14 @@ class Watch:
                 return True
         return False
 
+    async def until_quiet(self) -> None:
+        """Wait until two polls in a row show nothing: one can fall between two pipelined statements."""
+        while True:
+            await self.until(lambda active: not active)
+            await self._observer.next_poll()
+            if not self._since:
+                return
+
     def samples(self, last_poll: int) -> list[tuple[Sighting, int, int]]:
         """Each sighting, with the first and last of the consecutive polls that returned it."""
         spans = [*self._ended, *((sighting, first, last_poll) for sighting, first in self._since.items())]

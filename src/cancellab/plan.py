@@ -38,7 +38,7 @@ class Trial:
     @property
     def id(self) -> str:
         cell = self.cell
-        parts = (cell.experiment.name, cell.subject.name, cell.server.name, cell.mode, cell.case.name)
+        parts = (cell.experiment.name, cell.subject.label, cell.server.name, cell.mode, cell.case.name)
         return "/".join((*parts, str(self.repeat)))
 
     @property
@@ -49,16 +49,17 @@ class Trial:
 @dataclass(frozen=True)
 class Plan:
     cells: Sequence[Cell]
+    parameters: Mapping[str, Parameters]  # of each experiment, before a case overrides any
 
     @property
     def trials(self) -> list[Trial]:
         """One repeat of every cell first, so that an interrupted run is thin rather than lopsided."""
-        trials = [Trial(cell, n) for cell in self.cells for n in range(1, cell.parameters.repeats + 1)]
-        return sorted(trials, key=lambda trial: trial.repeat)
-
-    @property
-    def parameters(self) -> dict[str, Parameters]:
-        return {cell.experiment.name: cell.parameters for cell in self.cells}
+        trials = [
+            Trial(cell, n + 1)
+            for cell in self.cells
+            for n in range(cell.parameters.repeats * cell.case.trials_per_repeat)
+        ]
+        return sorted(trials, key=lambda trial: (trial.repeat - 1) // trial.cell.case.trials_per_repeat)
 
     @property
     def servers(self) -> list[ServerChoice]:
@@ -77,17 +78,20 @@ def make_plan(
     parameters = _parameters(chosen, settings or {})
     modes = _resolve_all("mode", modes, catalog.MODES)
     cases = _resolve_all("case", cases, [ALL_CASES, *(case.name for e in chosen for case in e.cases)])
-    placements = _place(list(dict.fromkeys(map(catalog.choose, subjects))), choose_servers(servers))
+    specs = dict.fromkeys(spec for typed in subjects for spec in catalog.choose(typed))
+    placements = _place(list(specs), choose_servers(servers))
 
     cells: list[Cell] = []
     for experiment in chosen:
         named = [case for case in experiment.cases if case.name in cases]
         found = [
-            Cell(experiment, parameters[experiment.name], subject, server, mode, case)
+            Cell(experiment, parameters[experiment.name].under(case.factors), subject, server, mode, case)
             for case in _cases(experiment, cases)
             for subject, server in placements
             # A case runs on its own few subjects, unless both it and the subject were asked for by name.
-            if case.subjects is None or subject.name in case.subjects or (subjects and case in named)
+            if case.subjects is None
+            or {subject.name, subject.label} & set(case.subjects)
+            or (subjects and case in named)
             for mode in modes or catalog.MODES
             if case.modes is None or mode in case.modes
         ]
@@ -97,7 +101,7 @@ def make_plan(
         if not found:
             raise NothingToRun(f"{experiment.name} has no cell for these cases, subjects, modes and servers.")
         cells += found
-    return Plan(cells)
+    return Plan(cells, parameters)
 
 
 def choose_servers(typed: Iterable[str]) -> list[ServerChoice]:
@@ -140,7 +144,7 @@ def _place(subjects: list[SubjectSpec], servers: list[ServerChoice]) -> list[tup
         return [server for server in servers if server.dialect == dialect]
 
     if not subjects:
-        subjects = [spec for spec in catalog.SUBJECTS.values() if not servers or speaking(spec.dialect)]
+        subjects = [spec for spec in catalog.everyone() if not servers or speaking(spec.dialect)]
     for server in servers:
         if not any(subject.dialect == server.dialect for subject in subjects):
             listed = ", ".join(subject.name for subject in subjects)

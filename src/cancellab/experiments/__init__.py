@@ -3,7 +3,8 @@
 from typing import Any
 
 from cancellab.experiments.base import Experiment
+from cancellab.experiments.pipeline import PIPELINE
 from cancellab.experiments.starvation import STARVATION
 from cancellab.experiments.stop import STOP
 
-EXPERIMENTS: dict[str, Experiment[Any]] = {experiment.name: experiment for experiment in (STOP, STARVATION)}
+EXPERIMENTS: dict[str, Experiment[Any]] = {experiment.name: experiment for experiment in (STOP, STARVATION, PIPELINE)}

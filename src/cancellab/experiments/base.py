@@ -51,6 +51,9 @@ class Parameters(BaseModel):
             where = f"{problem['loc'][0]}={problem['input']!r}: " if problem["loc"] else ""
             raise BadInput(f"{where}{cause[0].lower()}{cause[1:]}.") from None
 
+    def under(self, factors: Mapping[str, Any]) -> Self:
+        return self.model_copy(update={k: v for k, v in factors.items() if k in type(self).model_fields})
+
 
 P = TypeVar("P", bound=Parameters)
 
@@ -59,10 +62,11 @@ P = TypeVar("P", bound=Parameters)
 class Case:
     name: str
     description: str
-    factors: Mapping[str, Any] = field(default_factory=dict)  # read by the experiment
+    factors: Mapping[str, Any] = field(default_factory=dict)  # read by the experiment; they override parameters
     subject_factors: Mapping[str, Any] = field(default_factory=dict)  # passed to the subject
     subjects: tuple[str, ...] | None = None  # who runs it unless told otherwise; None is everyone
     modes: tuple[str, ...] | None = None  # the modes in which it means something; None is all
+    trials_per_repeat: int = 1
 
 
 @dataclass(frozen=True)

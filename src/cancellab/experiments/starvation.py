@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Self
 from pydantic import Field, model_validator
 
 from cancellab.experiments.base import Case, Demands, Experiment, Judgement, Milliseconds, Parameters, Whole
-from cancellab.experiments.stop import PG_CANCEL_BACKEND
+from cancellab.experiments.shared_cases import ABORT_STRATEGIES, PG_CANCEL_BACKEND
 
 if TYPE_CHECKING:
     from cancellab.evidence import Evidence
@@ -63,8 +63,9 @@ def demands(p: StarvationParameters, mode: str, case: Case) -> Demands:
         windows.append((p.probe_start_ms, p.probe_start_ms + 10))
     windows.append((p.hold_ms, p.hold_ms + burst_ms + len(p.probe_times_ms) // 2))
     # A driver that drops a cancelled query's connection leaves it on the server, and opens another.
-    orphans = 0 if mode in ("naive", "cancel-aware") else min(p.pool_size, p.requests) * p.waves
-    return Demands(p.hold_ms, connections=p.pool_size + orphans + 2, windows_ms=tuple(windows))
+    # One that cancels may open a connection for each cancel.
+    extra = {"naive": 0, "cancel-aware": 1}.get(mode, p.waves) * min(p.pool_size, p.requests)
+    return Demands(p.hold_ms, connections=p.pool_size + extra + 2, windows_ms=tuple(windows))
 
 
 async def trial(context: TrialContext, p: StarvationParameters) -> None:
@@ -91,7 +92,7 @@ async def trial(context: TrialContext, p: StarvationParameters) -> None:
 
     async with context.giving_up_at(p.hold_ms + p.settle_ms):
         await subject.settled(request.name for request in context.requests)
-        await context.watch.until(lambda active: not active)
+        await context.watch.until_quiet()
 
 
 def judge(evidence: Evidence, p: StarvationParameters) -> Judgement:
@@ -138,7 +139,18 @@ STARVATION = Experiment(
     name="starvation",
     description="abandon a pile of requests behind a row lock: what happens to everyone else on the pool?",
     parameters=StarvationParameters,
-    cases=(Case("base", "every request waits for one locked row"), PG_CANCEL_BACKEND),
+    cases=(
+        Case("base", "every request waits for one locked row"),
+        PG_CANCEL_BACKEND,
+        *ABORT_STRATEGIES,
+        Case(
+            "stall",
+            "the base case, four trials a repeat, for a driver whose stall varies from run to run",
+            subjects=("postgres-js@3.4.9",),
+            modes=("cancel-aware",),
+            trials_per_repeat=4,
+        ),
+    ),
     default_cases=("base",),
     verdicts={
         "healthy": "no probe was slow, and no abandoned query stayed on the server",

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Self
 from pydantic import Field, model_validator
 
 from cancellab.experiments.base import MS, Case, Demands, Experiment, Judgement, Milliseconds, Parameters
+from cancellab.experiments.shared_cases import ABORT_STRATEGIES, PG_CANCEL_BACKEND
 
 if TYPE_CHECKING:
     from cancellab.evidence import Evidence
@@ -33,7 +34,7 @@ class StopParameters(Parameters):
 
 def demands(p: StopParameters, mode: str, case: Case) -> Demands:
     abort = () if mode == "naive" else ((p.abort_after_ms - 10, p.abort_after_ms + 50),)
-    return Demands(duration_ms=p.sleep_ms, connections=3, windows_ms=((0, 10), *abort))
+    return Demands(duration_ms=p.sleep_ms, connections=4, windows_ms=((0, 10), *abort))
 
 
 async def trial(context: TrialContext, p: StopParameters) -> None:
@@ -71,11 +72,16 @@ def judge(evidence: Evidence, p: StopParameters) -> Judgement:
     if abort_ns >= natural_end_ns or (first_idle_ns is not None and first_idle_ns <= abort_ns):
         return Judgement("invalid", "the query had ended before the abort" + evidence.first_error())
 
+    ended_early = first_idle_ns is not None and first_idle_ns < natural_end_ns
+    if ended_early and (evidence.server_timed_out(QUERY) or evidence.mode == "naive"):
+        return Judgement("invalid", "something other than the abort ended the query" + evidence.first_error())
+
+    answered = evidence.fate(FOLLOW_UP) == "finished"
     released_ns = evidence.time("settled", QUERY)
     wrong_results = len(evidence.wrong_results())
     if wrong_results:
         verdict = "wrong-rows"
-    elif first_idle_ns is not None and first_idle_ns < natural_end_ns:
+    elif ended_early and first_idle_ns:
         verdict = "stopped" if first_idle_ns - abort_ns <= PROMPT_MS * MS else "stopped-late"
     elif released_ns is not None and released_ns < natural_end_ns:
         verdict = "orphaned"
@@ -83,29 +89,21 @@ def judge(evidence: Evidence, p: StopParameters) -> Judgement:
         verdict = "ignored"
     return Judgement(
         verdict,
+        reason=None if answered else f"the next query got no answer ({evidence.caller_saw(FOLLOW_UP)})",
         metrics={
             "server_stop_ms": evidence.between_ms(abort_ns, first_idle_ns),
             "stop_bracket_ms": evidence.between_ms(last_active_ns, first_idle_ns),
             "caller_release_ms": evidence.between_ms(abort_ns, released_ns),
-            "follow_up_ms": evidence.wait_ms(FOLLOW_UP),
+            "follow_up_ms": evidence.wait_ms(FOLLOW_UP) if answered else None,
             "wrong_results": wrong_results,
         },
         notes={
             "route": evidence.route(),
             "driver_saw": evidence.driver_saw(QUERY),
             "caller_saw": evidence.caller_saw(QUERY),
-            "follow_up_saw": evidence.caller_saw(FOLLOW_UP),
         },
     )
 
-
-PG_CANCEL_BACKEND = Case(
-    "pg_cancel_backend",
-    "cancel with pg_cancel_backend() from a second connection, not with the protocol's cancel request",
-    subject_factors={"route": "pg_cancel_backend"},
-    subjects=("psycopg", "psycopg-sync"),
-    modes=("cancel-aware",),
-)
 
 STOP = Experiment(
     name="stop",
@@ -114,6 +112,7 @@ STOP = Experiment(
     cases=(
         Case("base", "the query sleeps on the server"),
         PG_CANCEL_BACKEND,
+        *ABORT_STRATEGIES,
         Case(
             "lock-wait",
             "the query waits for a row lock",

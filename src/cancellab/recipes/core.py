@@ -10,6 +10,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any, Generic, Self, TypeVar
 
 C = TypeVar("C")  # a pooled connection
@@ -35,6 +36,17 @@ class Lease(Generic[C]):
         return self._claimed.locked()
 
 
+@dataclass(frozen=True)
+class Limits:
+    """The pool's own, so that a recipe sheds load as the pool would."""
+
+    size: int
+    timeout_s: float | None = None
+    on_timeout: Callable[[str], Exception] = TimeoutError
+    max_waiting: int = 0  # 0 is no limit
+    on_too_many: Callable[[str], Exception] = RuntimeError
+
+
 class Recipe(ABC, Generic[C]):
     """Runs `work(connection)` where the caller's cancellation cannot reach the driver.
 
@@ -43,10 +55,11 @@ class Recipe(ABC, Generic[C]):
     statement under autocommit, and a COMMIT already under way.
     """
 
-    def __init__(self, size: int, patience_s: float) -> None:
+    def __init__(self, limits: Limits, patience_s: float) -> None:
         self.patience_s = patience_s
         # Callers queue here, where leaving is free, and not inside the pool.
-        self._slots = asyncio.Semaphore(size)
+        self._slots = asyncio.Semaphore(limits.size)
+        self._limits, self._waiting = limits, 0
         self._winding_up: set[asyncio.Task[None]] = set()
 
     @abstractmethod
@@ -73,8 +86,21 @@ class Recipe(ABC, Generic[C]):
     async def __aexit__(self, *_: object) -> None:
         await self.close()
 
+    async def _queue_for_slot(self) -> None:
+        limits = self._limits
+        if 0 < limits.max_waiting <= self._waiting:
+            raise limits.on_too_many(f"{self._waiting} requests are already waiting for a connection")
+        self._waiting += 1
+        try:
+            async with asyncio.timeout(limits.timeout_s):
+                await self._slots.acquire()
+        except TimeoutError:
+            raise limits.on_timeout(f"no connection came free in {limits.timeout_s} s") from None
+        finally:
+            self._waiting -= 1
+
     async def _run(self, work: Any) -> Any:
-        await self._slots.acquire()
+        await (self._queue_for_slot() if self._slots.locked() else self._slots.acquire())
         lease: Lease[C] = Lease()
         job = self._start(work, lease)
         try:
@@ -161,10 +187,10 @@ class AsyncRecipe(Recipe[C]):
 class ThreadedRecipe(Recipe[C]):
     """For a driver that blocks. `work` runs in a thread."""
 
-    def __init__(self, size: int, patience_s: float) -> None:
-        super().__init__(size, patience_s)
+    def __init__(self, limits: Limits, patience_s: float) -> None:
+        super().__init__(limits, patience_s)
         # Two threads a slot: in a shared executor a cancel queues behind the queries it should stop.
-        self._threads = ThreadPoolExecutor(2 * size, thread_name_prefix="cancel-safe")
+        self._threads = ThreadPoolExecutor(2 * limits.size, thread_name_prefix="cancel-safe")
 
     @abstractmethod
     def checkout(self) -> C: ...

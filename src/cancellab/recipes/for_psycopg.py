@@ -6,9 +6,9 @@ from typing import Any
 
 import psycopg
 from psycopg import AsyncConnection, Connection
-from psycopg_pool import AsyncConnectionPool, ConnectionPool
+from psycopg_pool import AsyncConnectionPool, ConnectionPool, PoolTimeout, TooManyRequests
 
-from cancellab.recipes.core import AsyncRecipe, ThreadedRecipe
+from cancellab.recipes.core import AsyncRecipe, Limits, ThreadedRecipe
 
 # Another way to cancel, given the backend's pid. The default is the protocol's cancel request.
 Route = Callable[[int], Awaitable[None]]
@@ -26,9 +26,13 @@ def pg_cancel_backend(control: AsyncConnection[Any]) -> Route:
     return cancel
 
 
+def _limits(pool: AsyncConnectionPool | ConnectionPool) -> Limits:
+    return Limits(pool.max_size, pool.timeout, PoolTimeout, pool.max_waiting, TooManyRequests)
+
+
 class AsyncCancelSafe(AsyncRecipe[AsyncConnection[Any]]):
     def __init__(self, pool: AsyncConnectionPool, route: Route | None = None, patience_s: float = 5) -> None:
-        super().__init__(pool.max_size, patience_s)
+        super().__init__(_limits(pool), patience_s)
         self._pool, self._route = pool, route
 
     async def checkout(self) -> AsyncConnection[Any]:
@@ -54,7 +58,7 @@ class AsyncCancelSafe(AsyncRecipe[AsyncConnection[Any]]):
 
 class ThreadedCancelSafe(ThreadedRecipe[Connection[Any]]):
     def __init__(self, pool: ConnectionPool, route: Route | None = None, patience_s: float = 5) -> None:
-        super().__init__(pool.max_size, patience_s)
+        super().__init__(_limits(pool), patience_s)
         self._pool, self._route = pool, route
 
     def checkout(self) -> Connection[Any]:

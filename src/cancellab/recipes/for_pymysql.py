@@ -7,9 +7,10 @@ from typing import Any
 
 import pymysql
 from pymysql.constants import SERVER_STATUS
+from sqlalchemy import exc
 from sqlalchemy.pool import PoolProxiedConnection, QueuePool
 
-from cancellab.recipes.core import ThreadedRecipe
+from cancellab.recipes.core import Limits, ThreadedRecipe
 
 
 class ThreadedCancelSafe(ThreadedRecipe[PoolProxiedConnection]):
@@ -20,7 +21,7 @@ class ThreadedCancelSafe(ThreadedRecipe[PoolProxiedConnection]):
     """
 
     def __init__(self, pool: QueuePool, connect: Callable[[], Any], patience_s: float = 5) -> None:
-        super().__init__(pool.size(), patience_s)
+        super().__init__(Limits(pool.size(), pool.timeout(), exc.TimeoutError), patience_s)
         self._pool, self._connect = pool, connect
         self._control = connect()
         self._control_lock = threading.Lock()

@@ -2,8 +2,7 @@
 
 import os
 import sys
-import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +11,7 @@ from cancellab.analysis import open_run
 from cancellab.errors import BadInput, CancellabError, Interrupted
 from cancellab.experiments import EXPERIMENTS
 from cancellab.plan import ALL_CASES, NothingToRun, choose_servers, make_plan
+from cancellab.replication.claims import subjects_by_experiment
 from cancellab.servers.server import reach
 from cancellab.servers.target import PASSWORD_VARIABLES
 from cancellab.store import manifest
@@ -32,28 +32,32 @@ def build_report(out: Path, stored: Path | None, profile: str, servers: Sequence
             raise BadInput(f"the run in {stored} is partial, and has no finished trial to report.")
     else:
         stored, jobs = _prepare_measuring(settings, servers)
+    if set(jobs) & set(subjects_by_experiment()):
+        jobs["replication"] = {"run": str(stored)}
 
-    from cancellab.reporting import notebooks, page, pdf  # slow to import, so after the checks
-
+    try:
+        files = _make_files(stored, {name: (path, jobs[name]) for name, path in available.items() if name in jobs})
+    except KeyboardInterrupt:
+        raise Interrupted(f"interrupted. The report is unchanged; the run is in {stored}.") from None
+    except CancellabError as error:
+        raise type(error)(f"{error}\nThe report is unchanged; the run is in {stored}.") from None
     out.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=out, prefix=".draft-") as scratch:
-        draft = Path(scratch)
-        try:
-            executed = {
-                name: notebooks.execute(path, jobs[name], draft / path.name)
-                for name, path in available.items()
-                if name in jobs
-            }
-            html = page.render(open_run(stored), executed)
-            (draft / "index.html").write_text(html, encoding="utf-8")
-            (draft / "report.pdf").write_bytes(pdf.render(html))
-        except KeyboardInterrupt:
-            raise Interrupted(f"interrupted. The report is unchanged; the run is in {stored}.") from None
-        except CancellabError as error:
-            raise type(error)(f"{error}\nThe report is unchanged; the run is in {stored}.") from None
-        for file in draft.iterdir():
-            file.replace(out / file.name)
+    for name, content in files.items():
+        (out / f".{name}").write_bytes(content)
+    for name in files:
+        (out / f".{name}").replace(out / name)
     return out / "index.html"
+
+
+def _make_files(stored: Path, jobs: Mapping[str, tuple[Path, dict[str, Any]]]) -> dict[str, bytes]:
+    import nbformat  # these are slow to import, so they come after the checks
+
+    from cancellab.reporting import notebooks, page, pdf
+
+    executed = {name: notebooks.execute(path, parameters) for name, (path, parameters) in jobs.items()}
+    files = {jobs[name][0].name: nbformat.writes(notebook).encode() for name, notebook in executed.items()}
+    html = page.render(open_run(stored), executed)
+    return {"index.html": html.encode(), "report.pdf": pdf.render(html), **files}
 
 
 def _prepare_measuring(settings: dict[str, Any], servers: Sequence[str]) -> tuple[Path, dict[str, dict[str, Any]]]:

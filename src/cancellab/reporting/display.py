@@ -14,10 +14,10 @@ from cancellab.analysis import CellResult, Study, spread
 from cancellab.reporting import wording
 
 GRADES = {
-    "good": ("stopped", "healthy"),
-    "doubtful": ("stopped-late", "overloaded"),
+    "good": ("stopped", "healthy", "cancelled", "reproduced"),
+    "doubtful": ("stopped-late", "overloaded", "ran-on", "differs"),
     "bad": ("orphaned", "ignored", "starved", "stuck"),
-    "alarming": ("wrong-rows", "crashed"),
+    "alarming": ("wrong-rows", "crashed", "write-committed", "innocent-killed"),
 }
 SYMBOLS = {"good": "✓", "doubtful": "▲", "bad": "✗", "alarming": "‼", "neutral": "○"}
 
@@ -105,7 +105,7 @@ def note(name: str) -> Column:
 
 
 def cell_table(cells: Sequence[CellResult], metrics: Sequence[str], extra: Mapping[str, Column] | None = None) -> Html:
-    """A row a cell: who, the verdicts out of n, then these metrics. Any trial without a verdict is explained."""
+    """A row a cell: who, the verdicts out of n, then these metrics. Reasons follow the table."""
     several_cases = len({cell.case for cell in cells}) > 1
     rows = [
         {

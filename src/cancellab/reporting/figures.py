@@ -33,7 +33,12 @@ PLAIN_NUMBERS = FuncFormatter(lambda value, _: f"{value:,g}")
 
 @contextmanager
 def canvas(height_in: float) -> Iterator[Figure]:
-    settings: Any = {"svg.hashsalt": "cancellab", "text.parse_math": False, "font.sans-serif": ["DejaVu Sans"]}
+    settings: Any = {
+        "svg.hashsalt": "cancellab",
+        "svg.fonttype": "none",
+        "text.parse_math": False,
+        "font.sans-serif": ["DejaVu Sans", "Arial"],
+    }
     with sns.axes_style("whitegrid"), sns.plotting_context("paper"), matplotlib.rc_context(settings):
         yield Figure(figsize=(WIDTH_IN, height_in), layout="constrained")
 

@@ -4,7 +4,9 @@ from importlib import import_module
 
 from cancellab.analysis import Run, Study
 from cancellab.experiments.base import OTHER_VERDICTS
+from cancellab.replication.claims import check_all
 from cancellab.reporting import display, wording
+from cancellab.reporting.chapters import replication
 from cancellab.reporting.display import Html
 
 
@@ -18,6 +20,7 @@ def findings(run: Run) -> Html:
             _matrix(study),
             display.bullets([*sentences, *_without_verdict(study)]),
         ]
+    parts += [Html("<h3>Do the articles' figures hold?</h3>"), display.prose(replication.tally(check_all(run)))]
     return display.together(*parts)
 
 

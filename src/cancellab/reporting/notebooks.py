@@ -13,19 +13,19 @@ from nbformat import NotebookNode
 from cancellab.errors import BadInput, CannotMeasure
 
 
-def execute(notebook: Path, parameters: Mapping[str, Any], saved_as: Path) -> NotebookNode:
+def execute(notebook: Path, parameters: Mapping[str, Any]) -> NotebookNode:
     print(f"running {notebook.name}", file=sys.stderr, flush=True)
     logging.getLogger("papermill").setLevel(logging.ERROR)
     try:
         executed: NotebookNode = papermill.execute_notebook(
             notebook,
-            saved_as,
+            None,
             parameters=dict(parameters),
             progress_bar=False,
             request_save_on_cell_execute=False,
             autosave_cell_every=0,  # a save in the middle of a batch would disturb it
             stderr_file=sys.stderr,
-            extra_arguments=["--log-level=ERROR"],
+            extra_arguments=["--log-level=CRITICAL"],  # an interrupted kernel logs its own shutdown
         )
     except papermill.PapermillExecutionError as error:
         kind = BadInput if error.ename == BadInput.__name__ else CannotMeasure

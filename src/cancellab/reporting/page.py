@@ -50,7 +50,7 @@ def _chapter(name: str, notebook: NotebookNode) -> Chapter:
         del element["id"]
     for heading in soup.select("h1, h2, h3, h4"):
         heading.name = f"h{int(heading.name[1]) + 1}"
-        heading["id"] = f"{name}-{re.sub(r'[^a-z0-9]+', '-', heading.text.lower()).strip('-')}"
+        heading["id"] = f"{name}-{re.sub(r'[^a-z0-9]+', '-', heading.text.lower()).strip('-')[:60]}"
     for code in soup.select("div.input"):
         fold = code.wrap(soup.new_tag("details", attrs={"class": "code"}))
         fold.insert(0, soup.new_tag("summary", string="Code"))

@@ -5,11 +5,13 @@ import re
 import tempfile
 from pathlib import Path
 
+import matplotlib
 import pypandoc
 import typst
 from bs4 import BeautifulSoup
 
 TEMPLATE = Path(__file__).parent / "templates" / "report.typ"
+FIGURE_FONTS = f"{matplotlib.get_data_path()}/fonts/ttf"
 
 
 def render(page: str) -> bytes:
@@ -37,4 +39,4 @@ def render(page: str) -> bytes:
         # pandoc gives every column the same width; Typst can fit them to their content.
         markup = re.sub(r"^( +columns: )\(([\d.%, ]+)\)", lambda m: f"{m[1]}{m[2].count('%')}", markup, flags=re.M)
         document.write_text(markup, encoding="utf-8")
-        return typst.compile(document, root=folder, ignore_system_fonts=True)
+        return typst.compile(document, root=folder, font_paths=[FIGURE_FONTS], ignore_system_fonts=True)

@@ -94,3 +94,21 @@ def per_mode_and_verdict(cells: Sequence[CellResult]) -> Iterator[tuple[str, str
         for verdict, narrowed in by_verdict(in_mode).items():
             if verdict not in OTHER_VERDICTS:
                 yield lead, verdict, who(narrowed, in_mode), narrowed
+
+
+def interval(hits: int, trials: int) -> tuple[float, float]:
+    """Clopper and Pearson's exact 95% interval; for no hits, the one-sided bound."""
+    from scipy.special import betaincinv
+
+    if not hits:
+        return 0, 1 - 0.05 ** (1 / trials)
+    high = betaincinv(hits + 1, trials - hits, 0.975) if hits < trials else 1
+    return float(betaincinv(hits, trials - hits + 1, 0.025)), float(high)
+
+
+def rate(hits: int, trials: int) -> str:
+    """A "never" comes with its count and its upper bound."""
+    if not trials:
+        return "no trials"
+    low, high = (f"{100 * end:.{2 if end < 0.1 else 3}g}" for end in interval(hits, trials))
+    return f"{hits:,} of {trials:,} ({f'{low} to' if hits else 'under'} {high}%, at 95% confidence)"

@@ -34,7 +34,7 @@ class Station:
 @dataclass(frozen=True)
 class Request:
     name: str
-    sql: str
+    steps: list[dict[str, Any]]
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class RowLock:
 class TrialContext:
     def __init__(self, trial: Trial, station: Station, launcher: Launcher, table: str) -> None:
         self.trial, self.station = trial, station
-        self.case = trial.cell.case
+        self.case, self.engine = trial.cell.case, station.server.engine
         self.watch = station.observer.watch()
         self.table = table
         self.events: list[Event] = []
@@ -71,7 +71,7 @@ class TrialContext:
 
     # Setting up
 
-    async def subject(self, pool_size: int) -> Subject:
+    async def subject(self, pool_size: int, **more_factors: Any) -> Subject:
         """A fresh subject with its pool open, and warm if the parameters say so."""
         cell = self.trial.cell
         subject = Subject(self.events.append)
@@ -80,23 +80,32 @@ class TrialContext:
         hello = await subject.start(self._launcher)
         subject.crash.add_done_callback(lambda _: self.subject_gone.set())
         if cell.mode not in hello["modes"]:
-            raise Unsupported(f"{cell.subject.name} has no mode {cell.mode}")
-        for factor, value in self.case.subject_factors.items():
-            if value not in hello["factors"].get(factor, ()):
-                raise Unsupported(f"{cell.subject.name} has no {factor} {value}")
-        settings = {"pool_size": pool_size, "mode": cell.mode, "factors": self.case.subject_factors}
+            raise Unsupported(f"{cell.subject.name} has no option for mode {cell.mode}")
+        factors = {**self.case.subject_factors, **more_factors}
+        for factor, value in factors.items():
+            if (able := hello["factors"].get(factor, ())) != "any" and value not in able:
+                raise Unsupported(f"{cell.subject.name} cannot take {factor} = {value}")
+        settings = {"pool_size": pool_size, "mode": cell.mode, "factors": factors}
         subject.send({"do": "open", "target": asdict(self.station.server.target), **settings})
         await subject.event("opened")
         if cell.parameters.warm_up:
             await self._warm_up(subject, pool_size)
         return subject
 
-    async def lock_row(self) -> RowLock:
-        """Lock the one row of this trial's own table."""
-        if not self._holder:
+    async def make_table(self) -> None:
+        """This trial's own table, with one row, whose id is 1."""
+        if not self.has_table:
             self.has_table = True  # first, so that an interruption cannot leave the table behind
             await self.station.admin.execute(f"CREATE TABLE {self.table} (id int PRIMARY KEY)")
             await self.station.admin.execute(f"INSERT INTO {self.table} VALUES (1)")
+
+    async def read_table(self) -> None:
+        """Record which rows the server has committed."""
+        self.note("table", ids=[row[0] for row in await self.station.admin.execute(f"SELECT id FROM {self.table}")])
+
+    async def lock_row(self) -> RowLock:
+        await self.make_table()
+        if not self._holder:
             self._holder = Session(self.station.server)
             self._resources.push_async_callback(self._holder.close)
         await self._holder.execute("BEGIN")
@@ -126,21 +135,22 @@ class TrialContext:
         return self.request(name, role, "SELECT {nonce}")
 
     def sleeping(self, name: str, duration_ms: int, role: str | None = None) -> Request:
-        return self.request(name, role, f"SELECT {{nonce}}, {self.station.server.engine.sleep(duration_ms)}")
+        return self.request(name, role, f"SELECT {{nonce}}, {self.engine.sleep(duration_ms)}", length_ms=duration_ms)
 
     def locking(self, name: str, role: str | None = None) -> Request:
         return self.request(name, role, f"SELECT {{nonce}} FROM {self.table} WHERE id = 1 FOR UPDATE")
 
-    def request(self, name: str, role: str | None, template: str) -> Request:
+    def request(self, name: str, role: str | None, *templates: str, **facts: Any) -> Request:
+        """A step for each template. `facts` are stored for the judge."""
         nonce = f"{name}:{self.table[-8:]}"
-        self.note("planned", request=name, role=role or name, nonce=nonce)
-        request = Request(name, self.watch.tagged(name, template.format(nonce=f"'{nonce}' AS nonce")))
+        self.note("planned", request=name, role=role or name, nonce=nonce, **facts)
+        statements = [self.watch.tagged(name, template.format(nonce=f"'{nonce}' AS nonce")) for template in templates]
+        request = Request(name, [{"do": "statement", "sql": sql} for sql in statements])
         self.requests.append(request)
         return request
 
     def submit(self, *requests: Request) -> dict[str, Any]:
-        listed = [{"name": r.name, "steps": [{"do": "statement", "sql": r.sql}]} for r in requests]
-        return {"do": "submit", "requests": listed}
+        return {"do": "submit", "requests": [asdict(request) for request in requests]}
 
     def abort(self, *requests: Request) -> dict[str, Any]:
         return {"do": "abort", "requests": [request.name for request in requests]}

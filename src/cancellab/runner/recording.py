@@ -14,13 +14,13 @@ def save_trial(writer: ExperimentWriter, context: TrialContext, last_poll: int) 
     trial, cell, observer = context.trial, context.trial.cell, context.station.observer
     hello = next((event for event in context.events if event["event"] == "hello"), {})
     if hello:
-        writer.note_subject(cell.subject.name, hello["versions"])
+        writer.note_subject(cell.subject.label, hello["versions"])
     first_new_poll = writer.polls_written[observer.name]
     writer.add(
         trial={
             "trial": trial.id,
             "subject": cell.subject.name,
-            "version": hello.get("version", "unknown"),
+            "version": hello.get("version") or cell.subject.version or "unknown",
             "server": context.station.server.identity.product,
             "mode": cell.mode,
             "case": cell.case.name,

@@ -18,11 +18,11 @@ from cancellab.runner.context import TrialContext
 from cancellab.runner.progress import Progress
 from cancellab.runner.recording import save_trial
 from cancellab.runner.schedule import schedule
-from cancellab.servers.server import running
+from cancellab.servers.server import reach_given, running
 from cancellab.shutdown import STOP_SIGNALS
 from cancellab.store.manifest import ExperimentRecord, ServerRecord
 from cancellab.store.writer import ExperimentWriter, check_writable
-from cancellab.subjects.launcher import Launcher
+from cancellab.subjects import launcher
 
 
 def measure(plan: Plan, folder: Path, jobs: int) -> None:
@@ -30,12 +30,11 @@ def measure(plan: Plan, folder: Path, jobs: int) -> None:
     trials = plan.trials
     planned = Counter(trial.cell.experiment.name for trial in trials)
     with ExitStack() as stack:
+        reach_given(plan.servers)
+        specs = dict.fromkeys(cell.subject for cell in plan.cells)
+        launchers = {spec: stack.enter_context(closing(launcher.prepare(spec))) for spec in specs}
         servers = stack.enter_context(running(plan.servers))
         batches = schedule(trials, jobs, {name: server.connection_budget for name, server in servers.items()})
-        launchers = {
-            spec: stack.enter_context(closing(Launcher(spec)))
-            for spec in dict.fromkeys(cell.subject for cell in plan.cells)
-        }
         server_records = {
             server.identity.product: ServerRecord(version=server.identity.version, throwaway=server.throwaway)
             for server in servers.values()

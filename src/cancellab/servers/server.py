@@ -68,11 +68,16 @@ def reach(target: Target, *, throwaway: bool = False) -> Server:
         raise CannotMeasure(f"cannot use the server at {target.url}: {cause}") from None
 
 
+def reach_given(choices: Iterable[ServerChoice]) -> dict[str, Server]:
+    """The user's own servers. Call it before anything is started, so that an unreachable one costs nothing."""
+    return {choice.name: reach(choice.target) for choice in choices if choice.target}
+
+
 @contextmanager
 def running(choices: Iterable[ServerChoice]) -> Iterator[dict[str, Server]]:
-    """The chosen servers by name. The user's come first, so an unreachable one starts nothing."""
+    """The chosen servers by name."""
     choices = list(choices)
-    servers = {choice.name: reach(choice.target) for choice in choices if choice.target}
+    servers = reach_given(choices)
     with ExitStack() as stack:
         starting = {
             choice.name: stack.enter_context(Throwaway(ENGINES[choice.dialect]))

@@ -26,6 +26,7 @@ class ServerRecord(BaseModel):
 class ExperimentRecord(BaseModel):
     status: Literal["partial", "finished"] = "partial"
     planned_trials: int
+    samples: int = 0  # rows, once written as Parquet
     parameters: dict[str, Any]
     jobs: int
     servers: dict[str, ServerRecord]
@@ -37,7 +38,7 @@ class ExperimentRecord(BaseModel):
 
 
 class Manifest(BaseModel):
-    format_version: int
+    format_version: int = Field(ge=1)
     expected: list[FolderName] = []  # experiments that a report set out to measure
     experiments: dict[FolderName, ExperimentRecord]
 

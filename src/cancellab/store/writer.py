@@ -59,7 +59,9 @@ class ExperimentWriter:
         with self._writing():
             if not self.trials_written:
                 return self._withdraw()
-            for name, table in from_journal(self._journal).items():
+            tables = from_journal(self._journal)
+            self._record.samples = len(tables["samples"])
+            for name, table in tables.items():
                 _write_parquet(table, self._journal.with_name(f"{name}.parquet"))
             if self.trials_written == self._record.planned_trials:
                 self._record.status = "finished"

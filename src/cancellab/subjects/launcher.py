@@ -1,5 +1,6 @@
 """Start subject processes."""
 
+import json
 import os
 import socket
 import subprocess
@@ -8,9 +9,11 @@ import tempfile
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
+from typing import Protocol
 
 from cancellab.errors import CannotMeasure
 from cancellab.servers.target import PASSWORD_VARIABLES
+from cancellab.subjects import npm
 from cancellab.subjects.catalog import SubjectSpec
 
 
@@ -20,9 +23,56 @@ def child_environment() -> dict[str, str]:
     return {name: value for name, value in os.environ.items() if name not in secret}
 
 
-class Launcher:
-    """Starts fresh subjects of one kind. Closing it ends every one of them."""
+class Launcher(Protocol):
+    """Starts fresh subjects of one kind."""
 
+    def start(self, streams: Sequence[int]) -> None:
+        """Start a subject on these file descriptors: its standard input, output and error."""
+
+    def check(self) -> None:
+        """Raise if no subject of this kind can start, as when its driver is not installed."""
+
+    def close(self) -> None:
+        """End every subject that is left."""
+
+
+def prepare(spec: SubjectSpec) -> Launcher:
+    """Install what the subject needs, if this is its first use."""
+    return NodeLauncher(spec) if spec.language == "Node.js" else PythonLauncher(spec)
+
+
+class NodeLauncher:
+    def __init__(self, spec: SubjectSpec) -> None:
+        folder, packages = npm.environment(spec)
+        self._command: list[str | Path] = [
+            npm.node(),
+            npm.SOURCES / "host.mjs",
+            spec.adapter,
+            folder,
+            json.dumps(packages),
+        ]
+        self._environment = child_environment() | {"NODE_COMPILE_CACHE": str(folder / "compiled")}
+        self._subjects: list[subprocess.Popen[bytes]] = []
+
+    def start(self, streams: Sequence[int]) -> None:
+        self._subjects = [subject for subject in self._subjects if subject.poll() is None]
+        stdin, stdout, stderr = streams
+        self._subjects.append(
+            subprocess.Popen(
+                self._command, stdin=stdin, stdout=stdout, stderr=stderr, env=self._environment, start_new_session=True
+            )
+        )
+
+    def check(self) -> None:
+        """Installing was the check."""
+
+    def close(self) -> None:
+        for subject in self._subjects:
+            subject.kill()
+            subject.wait()
+
+
+class PythonLauncher:
     def __init__(self, spec: SubjectSpec) -> None:
         self._name = spec.name
         self._requests, theirs = socket.socketpair()
@@ -39,12 +89,10 @@ class Launcher:
             stack.pop_all()
 
     def start(self, streams: Sequence[int]) -> None:
-        """Start a subject on these file descriptors: its standard input, output and error."""
         with suppress(ConnectionError):  # the subject's silence leads to `check`
             socket.send_fds(self._requests, [b"+"], streams)
 
     def check(self) -> None:
-        """Raise if no subject of this kind can start, as when its driver is not installed."""
         with suppress(subprocess.TimeoutExpired):
             self._nursery.wait(1)
             self._log.seek(0)

@@ -56,6 +56,16 @@ def expectation(study: Study) -> list[str]:
     ]
 
 
+def strategy_findings(study: Study) -> list[str]:
+    """What goes wrong under the query builders' strategies that do cancel."""
+    cancelling = [cell for cell in study.cells if cell.factors.get("strategy", "ignore query") != "ignore query"]
+    sentences = []
+    for verdict, words in (("stuck", "the pool did not recover after the unlock"), ("crashed", "the process crashed")):
+        for case, group in groupby(wording.by_verdict(cancelling).get(verdict, []), lambda cell: cell.case):
+            sentences.append(f"Under {case}, {words} on {wording.who(list(group), study.select(case=case))}.")
+    return sentences
+
+
 def timelines(study: Study) -> Html:
     """One figure for each pattern of verdicts, drawn from the first stack that shows it."""
     patterns: dict[tuple[object, ...], list[list[CellResult]]] = {}
@@ -131,4 +141,4 @@ def findings(study: Study) -> list[str]:
         f"{lead}, {OUTCOMES[verdict]} on {who}: the first probe waited {quantity(cells, 'first_probe_ms', 'ms')}, "
         f"and abandoned queries held {quantity(cells, 'connection_seconds', 'connection-seconds')}."
         for lead, verdict, who, cells in wording.per_mode_and_verdict(study.select(case="base"))
-    ]
+    ] + strategy_findings(study)

@@ -50,6 +50,10 @@ def what_worked(study: Study) -> Html:
     return display.table(rows)
 
 
+def strategies(study: Study) -> list[CellResult]:
+    return [cell for cell in study.cells if "strategy" in cell.factors]
+
+
 def what_the_driver_saw(study: Study) -> Html:
     columns = {
         "Route": display.note("route"),

@@ -29,7 +29,7 @@ class Request:
 class BaseAdapter(ABC):
     packages: ClassVar[tuple[str, ...]]  # whose versions to record; the driver first
     modes: ClassVar[tuple[str, ...]] = ("naive", "signal", "cancel-aware")
-    factors: ClassVar[dict[str, tuple[Any, ...]]] = {}  # the values of each factor that it can take
+    factors: ClassVar[dict[str, Any]] = {}  # the values of each factor that it can take, or "any"
 
     recipe: Any = None  # set by `open` in cancel-aware mode
     route: str | None = None  # how that recipe cancels, in a few words

@@ -1,17 +1,23 @@
 """psycopg 3, async, in psycopg_pool."""
 
+import asyncio
 from contextlib import AbstractAsyncContextManager
 from typing import Any
 
 from psycopg_pool import AsyncConnectionPool
 
 from cancellab.recipes.for_psycopg import AsyncCancelSafe
-from cancellab.subjects.python.adapter import AsyncAdapter, Rows, Settings
+from cancellab.subjects.python.adapter import AsyncAdapter, Request, Rows, Settings
 from cancellab.subjects.python.adapters.psycopg_common import PsycopgAdapter, connect_arguments
+
+MORE_THAN_A_SOCKET_HOLDS = 16 << 20
 
 
 class Adapter(PsycopgAdapter, AsyncAdapter):
+    factors = PsycopgAdapter.factors | {"block": ("await", "execute", "fetch", "sync", "exit")}
+
     async def open(self, settings: Settings) -> None:
+        self.block = settings.factors.get("block")
         self.pool = AsyncConnectionPool(
             kwargs=connect_arguments(settings), min_size=0, max_size=settings.pool_size, open=False
         )
@@ -25,3 +31,21 @@ class Adapter(PsycopgAdapter, AsyncAdapter):
     async def execute(self, connection: Any, sql: str) -> Rows:
         cursor = await connection.execute(sql)
         return await cursor.fetchall() if cursor.description else []
+
+    async def serve(self, request: Request) -> Rows:
+        if not self.block or len(request.steps) == 1:
+            return await super().serve(request)
+        # All steps in one conn.pipeline() block, which waits at the place that the case names.
+        async with self.pool.connection() as connection, connection.pipeline() as pipeline:
+            request.report("sent")
+            for step in request.steps:
+                cursor = await connection.execute(step["sql"])
+            if self.block == "await":
+                await asyncio.Event().wait()
+            elif self.block == "execute":
+                await connection.execute("SELECT length(%b)", [bytes(MORE_THAN_A_SOCKET_HOLDS)])
+            elif self.block == "fetch":
+                await cursor.fetchall()
+            elif self.block == "sync":
+                await pipeline.sync()
+        return await cursor.fetchall()

@@ -1,0 +1,23 @@
+"""Cases that `stop` and `starvation` both have."""
+
+from cancellab.experiments.base import Case
+
+PG_CANCEL_BACKEND = Case(
+    "pg_cancel_backend",
+    "cancel with pg_cancel_backend() from a second connection, not with the protocol's cancel request",
+    subject_factors={"route": "pg_cancel_backend"},
+    subjects=("psycopg", "psycopg-sync"),
+    modes=("cancel-aware",),
+)
+
+ABORT_STRATEGIES = tuple(
+    Case(
+        strategy.replace(" ", "-") + ("" if control else "-no-control"),
+        f"the query builder's '{strategy}' strategy, {'with' if control else 'without'} a control connection",
+        subject_factors={"strategy": strategy, "control": control},
+        subjects=("kysely-pg", "kysely-mysql2", "mikro-orm"),
+        modes=("signal",),
+    )
+    for strategy in ("ignore query", "cancel query", "kill session")
+    for control in (True, False)
+)

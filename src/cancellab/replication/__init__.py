@@ -1,0 +1,1 @@
+"""The articles' published figures, and whether a run reproduces them."""

@@ -1,0 +1,21 @@
+// Kysely over node-postgres.
+
+import { postgresOptions } from "../connection.mjs";
+import { choices, factors, serving, withoutClient } from "../kysely_layer.mjs";
+
+export default async function (load) {
+  const [kysely, { default: pg }] = await Promise.all([load("kysely"), load("pg")]);
+
+  async function open(settings) {
+    const chosen = choices(settings);
+    const pool = new pg.Pool({ ...postgresOptions(settings.target), max: settings.pool_size, idleTimeoutMillis: 0 });
+    pool.on("error", console.error); // as node-postgres's pooling guide shows
+    const dialect = new kysely.PostgresDialect({
+      pool: chosen.control === false ? withoutClient(pool) : pool,
+      controlClient: chosen.control ? pg.Client : undefined,
+    });
+    return serving(kysely, dialect, chosen);
+  }
+
+  return { open, factors };
+}

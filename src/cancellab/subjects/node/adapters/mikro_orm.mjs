@@ -1,0 +1,29 @@
+// MikroORM on PostgreSQL.
+
+import { postgresOptions } from "../connection.mjs";
+import { choices, factors, withoutClient } from "../kysely_layer.mjs";
+
+export default async function (load) {
+  const [{ MikroORM }, kysely, { default: pg }] = await Promise.all(["@mikro-orm/postgresql", "kysely", "pg"].map(load));
+
+  async function open(settings) {
+    const { control, route, abortOptions } = choices(settings);
+    const connection = { ...postgresOptions(settings.target), max: settings.pool_size, idleTimeoutMillis: 0 };
+
+    // MikroORM has no such switch: its own pool always lends control connections. It does take a dialect.
+    function dialectWithoutControl() {
+      return new kysely.PostgresDialect({ pool: withoutClient(new pg.Pool(connection).on("error", console.error)) });
+    }
+
+    const orm = await MikroORM.init({
+      dbName: connection.database,
+      discovery: { warnWhenNoEntities: false },
+      ensureDatabase: false,
+      driverOptions: control === false ? dialectWithoutControl() : connection,
+    });
+    const serve = ({ sql, signal, send }) => send(() => orm.em.fork().execute(sql, [], { signal, ...abortOptions }));
+    return { route, serve };
+  }
+
+  return { open, factors };
+}

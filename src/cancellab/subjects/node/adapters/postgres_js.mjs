@@ -1,0 +1,48 @@
+// postgres.js, which pipelines queries on busy connections.
+
+import { postgresOptions } from "../connection.mjs";
+
+export default async function (load, version) {
+  const { default: postgres } = await load("postgres");
+  const before4 = parseInt(version) < 4;
+
+  async function open({ target, pool_size, mode, factors }) {
+    const reports = new Map();
+    const { options, ...account } = postgresOptions(target);
+    const pool = postgres({
+      ...account,
+      connection: options ? { options } : {},
+      max: pool_size,
+      // Ours counts the running query. Before 4.0 the driver's counts only those behind it.
+      ...(factors.max_pipeline && { max_pipeline: factors.max_pipeline - (before4 ? 1 : 0) }),
+      debug: (connection, text) => reports.get(text)?.("written", { connection }),
+    });
+
+    function run(source, { sql, signal, send, report }) {
+      reports.set(sql, report);
+      const query = source.unsafe(sql);
+      if (mode === "signal") query.signal(signal);
+      if (mode === "cancel-aware") signal.addEventListener("abort", () => void query.cancel());
+      return send(() => query);
+    }
+
+    async function runReserved(request) {
+      const reserved = await pool.reserve();
+      try {
+        request.signal?.throwIfAborted();
+        return await run(reserved, request);
+      } finally {
+        reserved.release();
+      }
+    }
+
+    const route = { signal: "query.signal()", "cancel-aware": "query.cancel()" }[mode];
+    return { route, serve: factors.reserved ? runReserved : (request) => run(pool, request) };
+  }
+
+  return {
+    open,
+    modes: before4 ? ["naive", "cancel-aware"] : undefined,
+    factors: { max_pipeline: "any", reserved: [true] },
+  };
+}

@@ -1,0 +1,64 @@
+import pytest
+from support import settings
+
+from cancellab.analysis import open_run
+from cancellab.reporting.chapters import pipeline
+
+EXPECTED = {
+    "warm:guarded": "cancelled",
+    "warm:discard": "ran-on",
+    "max-pipeline-1:discard": "ran-on",
+    "A:cancel-at-once": "innocent-killed",
+    "B:guarded": "cancelled",
+    "B:discard": "ran-on",
+    "C:discard": "cancelled",
+    "sandwiched:guarded": "ran-on",
+    "in-front:guarded": "ran-on",
+    "in-front:cancel-at-head": "cancelled",
+    "write:guarded": "write-committed",
+    "sync-each": "cancelled",
+    "sync-shared": "innocent-killed",
+    "block-await": "write-committed",
+    "block-fetch": "cancelled",
+    "block-exit": "cancelled",
+}
+
+
+@pytest.fixture(scope="module")
+def study(measure):
+    cases = [f"--case={name}" for name in (*EXPECTED, "warm", "four-behind", "reserved", "max-pipeline-1")]
+    values = settings(hold_ms=1000, sleep_ms=800, abort_after_ms=300, settle_ms=700)
+    return open_run(measure("pipeline", *cases, *values, on=["postgres"])).studies["pipeline"]
+
+
+@pytest.mark.parametrize(("case", "verdict"), EXPECTED.items())
+def test_verdicts(study, case, verdict):
+    [cell] = study.select(case=case)
+    assert cell.verdicts == {verdict: 1}
+
+
+def test_postgres_js_3_forgets_requests_4_to_7_and_4_does_not(study):
+    unsettled = {cell.version: cell.notes("unsettled") for cell in study.select(case="warm")}
+    assert unsettled["3.4.9"] == {"r4 r5 r6 r7": 1}
+    assert unsettled["4.0.0"] == {"none": 1}
+
+
+def test_postgres_js_3_hands_each_later_request_the_rows_before(study):
+    [cell] = study.select(case="four-behind", version="3.4.9")
+    wrong = cell.trials[0].evidence.wrong_results()
+    assert {name: nonces[0].partition(":")[0] for name, nonces in wrong.items()} == {"r2": "r1", "r3": "r2", "r4": "r3"}
+
+
+def test_max_pipeline_1_means_none_behind_on_every_subject(study):
+    cells = study.select(case=["max-pipeline-1", "max-pipeline-1:discard", "reserved"])
+    assert len(cells) == 7
+    for cell in cells:
+        assert [cell.values(state) for state in ("running", "sent_behind", "queued")] == [[4], [0], [8]]
+
+
+def test_the_chapter_tells_who_got_what(study):
+    text = pipeline.scenarios(study, ["warm", "four-behind"]) + pipeline.blocks(study) + pipeline.policy_table(study)
+    assert "r4* to r7*: never settled" in text
+    assert "r2: r1&#39;s rows" in text
+    assert "2 of 2 writes kept" in text
+    assert any("harmed a neighbour in 0 of 4" in sentence for sentence in pipeline.findings(study))
