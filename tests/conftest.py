@@ -2,7 +2,7 @@ from contextlib import ExitStack
 
 import pytest
 from hypothesis import settings as hypothesis_settings
-from support import PYTHON_SUBJECTS, SHORT, cancellab, settings, summary
+from support import MODES, PYTHON_SUBJECTS, SHORT, cancellab, settings, summary
 
 from cancellab.servers.server import ENGINES
 from cancellab.servers.target import PASSWORD_VARIABLES
@@ -44,7 +44,16 @@ def measure(targets, passwords, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def stored_run(measure):
-    return measure("stop", "starvation", "--case=all", *PYTHON_SUBJECTS, *settings(**SHORT))
+    return measure(
+        "stop",
+        "starvation",
+        "--case=base",
+        "--case=pg_cancel_backend",
+        "--case=lock-wait",
+        *MODES,
+        *PYTHON_SUBJECTS,
+        *settings(**SHORT),
+    )
 
 
 @pytest.fixture(scope="session")

@@ -12,6 +12,7 @@ import psutil
 ROOT = Path(__file__).parent.parent
 COMMAND = [sys.executable, "-m", "cancellab"]
 PYTHON_SUBJECTS = ["--subject=psycopg", "--subject=psycopg-sync", "--subject=pymysql"]
+MODES = ["--mode=naive", "--mode=signal", "--mode=cancel-aware"]
 
 # Short, with margins wide enough for a busy machine.
 SHORT = {"sleep_ms": 1200, "hold_ms": 1800, "abort_after_ms": 300, "probe_start_ms": 500, "slow_ms": 700}

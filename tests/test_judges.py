@@ -15,7 +15,7 @@ def evidence(events, active, polls=7000, mode="signal"):
     starts = np.arange(polls) * MS
     samples = [Sample(n, request, "", *span) for n, (request, span) in enumerate(active.items())]
     rows = [Event(int(at_ms * MS), event, request, detail) for at_ms, event, request, detail in events]
-    return Evidence(mode, rows, samples, starts, starts + MS // 10)
+    return Evidence(mode, {}, rows, samples, starts, starts + MS // 10)
 
 
 def request(name, role, at_ms, settled_ms=None, answer=None, sent=True):

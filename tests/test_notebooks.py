@@ -40,7 +40,14 @@ def test_notebooks_are_committed_without_outputs(path):
 
 def test_plain_papermill_measures_with_the_readers_numbers(tmp_path):
     done = papermill(
-        "starvation", tmp_path, subjects="psycopg", modes="naive,signal", pool_size=6, hold_ms=1000, repeats=1
+        "starvation",
+        tmp_path,
+        subjects="psycopg",
+        modes="naive,signal",
+        cases="base",
+        pool_size=6,
+        hold_ms=1000,
+        repeats=1,
     )
     assert done.returncode == 0, done.stderr
     [folder] = (tmp_path / "data/runs").iterdir()

@@ -1,4 +1,4 @@
-"""The recipes as a user would paste them, on pools that use transactions."""
+"""Every recipe, on its adapter's pool of one, inside a transaction."""
 
 import asyncio
 import secrets
@@ -7,85 +7,67 @@ import sys
 import threading
 from contextlib import asynccontextmanager, closing
 
-import pymysql
+import anyio
 import pytest
-import sqlalchemy
-from psycopg_pool import AsyncConnectionPool, ConnectionPool, PoolTimeout
-from sqlalchemy.pool import QueuePool
+from psycopg_pool import AsyncConnectionPool, PoolTimeout, TooManyRequests
 
-from cancellab.recipes import for_psycopg, for_pymysql
+from benchmarks.adapters import close_adapter, open_adapter
+from cancellab.paths import PACKAGE
+from cancellab.recipes.for_psycopg import AsyncCancelSafe
+from cancellab.runner.relay import Relay
 from cancellab.servers.engine import execute
 from cancellab.servers.server import ENGINES
-
-DIALECTS = {"psycopg": "postgres", "psycopg-sync": "postgres", "pymysql": "mysql"}
-
-
-@asynccontextmanager
-async def open_recipe(kind, target, timeout=30, **options):
-    account = {"host": target.host, "port": target.port, "user": target.user, "password": target.password}
-    if kind == "psycopg":
-        async with (
-            AsyncConnectionPool(kwargs=account, min_size=1, open=False, timeout=timeout) as pool,
-            for_psycopg.AsyncCancelSafe(pool, **options) as safe,
-        ):
-            yield safe
-    elif kind == "psycopg-sync":
-        with ConnectionPool(kwargs=account, min_size=1, open=False, timeout=timeout) as pool:
-            async with for_psycopg.ThreadedCancelSafe(pool, **options) as safe:
-                yield safe
-    else:
-
-        def connect():
-            return pymysql.connect(**account, database=target.database)
-
-        pool = QueuePool(connect, pool_size=1, max_overflow=0, timeout=timeout)
-        async with for_pymysql.ThreadedCancelSafe(pool, connect, **options) as safe:
-            yield safe
-        pool.dispose()
+from cancellab.subjects.catalog import PYTHON_DRIVERS, SUBJECTS
+from cancellab.subjects.python.adapter import AsyncAdapter
 
 
 class Bench:
-    def __init__(self, kind, target, connection):
-        self.kind, self.target, self.connection = kind, target, connection
+    def __init__(self, name, target, connection):
+        self.name, self.target, self.connection = name, target, connection
+        self.engine = ENGINES[target.dialect]
         self.table = f"recipe_{secrets.token_hex(4)}"
         self.insert = f"INSERT INTO {self.table} VALUES (1)"
-        self.sleep = f"/* {self.table} */ SELECT {ENGINES[target.dialect].sleep(30_000)}"
-        self.session = "SELECT pg_backend_pid()" if target.dialect == "postgres" else "SELECT CONNECTION_ID()"
+        self.sleep = f"/* {self.table} */ SELECT {self.engine.sleep(30_000)}"
+        self.session = f"SELECT {self.engine.session_id}"
 
-    def recipe(self, **options):
-        return open_recipe(self.kind, self.target, **options)
+    @asynccontextmanager
+    async def recipe(self, target=None):
+        self.adapter = await open_adapter(self.name, target or self.target, 1)
+        yield self.adapter.recipe
+        await close_adapter(self.adapter)
 
     def work(self, *steps):
         """Each step is SQL, or an event to wait for."""
+        adapter = self.adapter
 
         def blocking(connection):
-            return [step.wait(30) if isinstance(step, threading.Event) else execute(connection, step) for step in steps]
+            adapter.execute(connection, "BEGIN")
+            return [s.wait(30) if isinstance(s, threading.Event) else adapter.execute(connection, s) for s in steps]
 
         async def awaited(connection):
-            results = []
-            for step in steps:
-                if isinstance(step, threading.Event):
-                    results.append(await asyncio.to_thread(step.wait, 30))
-                else:
-                    cursor = await connection.execute(step)
-                    results.append(await cursor.fetchall() if cursor.description else [])
-            return results
+            await adapter.begin(connection)
+            return [
+                await (
+                    asyncio.to_thread(s.wait, 30) if isinstance(s, threading.Event) else adapter.execute(connection, s)
+                )
+                for s in steps
+            ]
 
-        return awaited if self.kind == "psycopg" else blocking
+        return awaited if isinstance(adapter, AsyncAdapter) else blocking
 
     def rows(self):
         return len(execute(self.connection, f"SELECT * FROM {self.table}"))
 
     async def until_sleeping(self, expected=True):
-        sql = ENGINES[self.target.dialect].prepare_poll(self.connection, f"/* {self.table}")
+        sql = self.engine.prepare_poll(self.connection, f"/* {self.table}")
         async with asyncio.timeout(10):
             while bool(execute(self.connection, sql)[0][0]) != expected:
                 await asyncio.sleep(0.005)
 
 
-@pytest.fixture(params=DIALECTS)
+@pytest.fixture(params=PYTHON_DRIVERS)
 def bench(request, targets):
-    target = targets[DIALECTS[request.param]]
+    target = targets[SUBJECTS[request.param].dialect]
     engine = ENGINES[target.dialect]
     with closing(engine.connect(target)) as connection:
         made = Bench(request.param, target, connection)
@@ -124,7 +106,8 @@ async def test_cancelled_work_stops_rolls_back_and_keeps_its_connection(bench):
             running.cancel()
             await asyncio.sleep(0)
         assert running.cancelled()
-        assert await safe.run(bench.work(bench.session)) == session
+        kept = await safe.run(bench.work(bench.session)) == session
+        assert kept == (bench.name != "sqlalchemy-asyncpg")
     assert bench.rows() == 0
 
 
@@ -143,31 +126,69 @@ async def test_a_statement_that_starts_after_the_cancel_is_cancelled_too(bench):
 
 
 @in_event_loop
+async def test_work_stops_under_an_anyio_scope(bench):
+    async with bench.recipe() as safe:
+        async with anyio.create_task_group() as group:
+            group.start_soon(safe.run, bench.work(bench.insert, bench.sleep))
+            await bench.until_sleeping()
+            group.cancel_scope.cancel()
+        await bench.until_sleeping(False)
+    assert bench.rows() == 0
+
+
+@in_event_loop
 async def test_when_cancels_fail_the_connection_is_replaced(bench):
-    async def refuse(connection):
+    async def refuse(connection, job):
         raise ConnectionRefusedError
 
-    async with bench.recipe(patience_s=0.2) as safe:
+    async with bench.recipe() as safe:
         session = await safe.run(bench.work(bench.session))
-        safe.interrupt = refuse
+        safe.interrupt, safe.patience_s = refuse, 0.2
         task = asyncio.create_task(safe.run(bench.work(bench.sleep)))
         await bench.until_sleeping()
         task.cancel()
         assert await safe.run(bench.work(bench.session)) != session
 
 
-@in_event_loop
-async def test_the_pools_timeout_still_sheds_load(bench):
-    async with bench.recipe(timeout=0.5) as safe:
-        holder = asyncio.create_task(safe.run(bench.work(bench.sleep)))
-        await bench.until_sleeping()
-        with pytest.raises((PoolTimeout, sqlalchemy.exc.TimeoutError)):
-            await safe.run(bench.work("SELECT 1"))
-        holder.cancel()
-        await asyncio.wait([holder])
+def test_a_silent_connection_is_given_up_and_replaced(bench):
+    """The relay has a loop of its own, since some recipes connect without awaiting."""
+    relay, relay_loop = Relay(bench.target, 0), asyncio.new_event_loop()
+    target = relay_loop.run_until_complete(relay.start())
+    threading.Thread(target=relay_loop.run_forever, daemon=True).start()
+
+    async def scenario():
+        async with bench.recipe(target) as safe:
+            session = await safe.run(bench.work(bench.session))
+            safe.patience_s = 0.3
+            task = asyncio.create_task(safe.run(bench.work(bench.sleep)))
+            await bench.until_sleeping()
+            relay_loop.call_soon_threadsafe(relay.stall, "query")
+            await asyncio.sleep(0.05)
+            task.cancel()
+            assert await safe.run(bench.work(bench.session)) != session
+
+    try:
+        asyncio.run(asyncio.wait_for(scenario(), 8))
+    finally:
+        asyncio.run_coroutine_threadsafe(relay.close(), relay_loop).result()
+        relay_loop.call_soon_threadsafe(relay_loop.stop)
+
+
+def test_the_pools_own_limits_still_shed_load(targets):
+    async def scenario():
+        pool = AsyncConnectionPool(targets["postgres"].url, min_size=1, timeout=1, max_waiting=1, open=False)
+        pool.kwargs = {"password": targets["postgres"].password}
+        async with pool, AsyncCancelSafe(pool) as safe:
+            await pool.wait()
+            calls = [safe.run(lambda connection: connection.execute("SELECT pg_sleep(1.5)")) for _ in range(3)]
+            return await asyncio.gather(*calls, return_exceptions=True)
+
+    assert [type(result) for result in asyncio.run(scenario())[1:]] == [PoolTimeout, TooManyRequests]
 
 
 def test_the_recipes_import_nothing_of_the_notebook_stack():
-    script = "import sys, cancellab.recipes.for_psycopg, cancellab.recipes.for_pymysql; print(*sys.modules)"
+    script = "import sys; print(*sys.modules)"
+    for path in (PACKAGE / "recipes").glob("for_*.py"):
+        script = f"import cancellab.recipes.{path.stem}; {script}"
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
     assert not {"pandas", "pyarrow", "pydantic", "papermill", "matplotlib"} & set(loaded)

@@ -7,7 +7,8 @@ from cancellab.analysis import CellResult, Study, TrialResult
 from cancellab.experiments import EXPERIMENTS
 from cancellab.experiments.base import Judgement
 from cancellab.plan import make_plan
-from cancellab.replication.claims import Claim, check, claims
+from cancellab.replication.articles import Claim, claims
+from cancellab.replication.checks import check
 from cancellab.reporting import wording
 from cancellab.reporting.chapters import replication
 

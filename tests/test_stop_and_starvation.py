@@ -1,5 +1,5 @@
 import pytest
-from support import SHORT, median, one, settings, summary
+from support import MODES, SHORT, median, one, settings, summary
 
 from cancellab.analysis import open_run
 
@@ -26,6 +26,7 @@ def test_naive_starvation_is_what_pool_and_lock_dictate(cells, subject):
 
 def test_cancel_aware_cancels_the_running_and_skips_the_rest(cells):
     aware = [cell for cell in cells if (cell["experiment"], cell["mode"]) == ("starvation", "cancel-aware")]
+    aware = [cell for cell in aware if "unsupported" not in cell["verdicts"]]
     assert {cell["case"] for cell in aware} == {"base", "pg_cancel_backend"}
     for cell in aware:
         counts = [median(cell, name) for name in ("rejected", "skipped", "finished", "never_settled", "slow_probes")]
@@ -35,7 +36,7 @@ def test_cancel_aware_cancels_the_running_and_skips_the_rest(cells):
 def test_a_killed_sleep_returns_and_a_killed_lock_wait_raises(stored_run):
     study = open_run(stored_run).studies["stop"]
     saw = {cell.case: cell.notes("driver_saw") for cell in study.select(subject="pymysql", mode="cancel-aware")}
-    assert saw == {"base": {"returned normally": 1}, "lock-wait": {"raised 1317": 1}}
+    assert (saw["base"], saw["lock-wait"]) == ({"returned normally": 1}, {"raised 1317": 1})
 
 
 def test_a_pool_with_room_to_spare_is_overloaded_not_healthy(measure):
@@ -53,7 +54,7 @@ def test_a_route_that_the_subject_lacks_is_unsupported(measure):
 
 def test_one_at_a_time_gives_the_same_verdicts_and_never_overlaps(measure, cells):
     values = settings(sleep_ms=700, abort_after_ms=100)
-    folder = measure("stop", "--subject=pymysql", "--jobs=1", *values, on=["mysql"])
+    folder = measure("stop", "--subject=pymysql", "--jobs=1", *MODES, *values, on=["mysql"])
     lives = []
     for cell in open_run(folder).studies["stop"].cells:
         overlapped = one(cells, experiment="stop", subject="pymysql", mode=cell.mode, case="base")

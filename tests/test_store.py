@@ -16,10 +16,10 @@ def copy(stored_run, tmp_path):
 
 def test_changing_a_raw_sample_changes_the_table(copy):
     def table():
-        return stop.results(open_run(copy).studies["stop"].select(subject="psycopg", mode="naive", case="base"))
+        return stop.results(open_run(copy).studies["stop"].select(subject="pymysql", mode="signal", case="base"))
 
-    assert "ignored" in table()
-    cell = open_run(copy).studies["stop"].select(subject="psycopg", mode="naive", case="base")[0]
+    assert "orphaned" in table()
+    cell = open_run(copy).studies["stop"].select(subject="pymysql", mode="signal", case="base")[0]
     [trial] = cell.trials
     abort_poll = trial.evidence.poll_before(trial.evidence.time("aborted", "query"))
     samples = pd.read_parquet(copy / "stop/samples.parquet")
@@ -28,7 +28,7 @@ def test_changing_a_raw_sample_changes_the_table(copy):
     samples[samples["first_poll"] <= samples["last_poll"]].to_parquet(copy / "stop/samples.parquet")
 
     assert "stopped" in table()
-    assert one(summary(copy), experiment="stop", subject="psycopg", mode="naive", case="base")["verdicts"] == {
+    assert one(summary(copy), experiment="stop", subject="pymysql", mode="signal", case="base")["verdicts"] == {
         "stopped": 1
     }
 

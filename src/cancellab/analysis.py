@@ -128,7 +128,7 @@ def analyse(raw: RawExperiment) -> Study:
         parameters = experiment.parameters.parse(raw.record.parameters)
         for row, evidence in _evidence(raw):
             key = (row["subject"], row["version"], row["server"], row["mode"], row["case"])
-            cell = cells.setdefault(key, CellResult(experiment, *key, json.loads(row["factors"]), []))
+            cell = cells.setdefault(key, CellResult(experiment, *key, evidence.factors, []))
             cell.trials.append(
                 TrialResult(row["trial"], evidence, _judge(experiment, evidence, parameters.under(cell.factors)))
             )
@@ -174,7 +174,12 @@ def _evidence(raw: RawExperiment) -> Iterator[tuple[dict[str, Any], Evidence]]:
         start_ns, end_ns = (times[: row["last_poll"] + 1] for times in polls[row["observer"]])
         if len(start_ns) <= row["last_poll"]:
             raise ValueError("a trial's polls are missing")
-        yield row, Evidence(row["mode"], events[row["trial"]], samples[row["trial"]], start_ns, end_ns)
+        yield (
+            row,
+            Evidence(
+                row["mode"], json.loads(row["factors"]), events[row["trial"]], samples[row["trial"]], start_ns, end_ns
+            ),
+        )
 
 
 def _rows(table: pa.Table) -> Iterator[tuple[Any, ...]]:

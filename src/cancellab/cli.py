@@ -90,7 +90,7 @@ def report(
     stored: Annotated[
         Path | None, typer.Option("--from", metavar="RUN", help="Use this stored run; measure nothing.")
     ] = None,
-    profile: Annotated[str, typer.Option(metavar="quick|full", help="1 or 5 trials a cell.")] = "full",
+    profile: Annotated[str, typer.Option(metavar="quick|full", help="Trials a cell: 1, or 3 to 5.")] = "full",
     server: Servers = None,
     out: Annotated[Path | None, typer.Option(metavar="FOLDER", help="Default: report/build.")] = None,
 ) -> None:

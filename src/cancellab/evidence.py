@@ -31,9 +31,15 @@ class Evidence:
     """Polls are numbered from 0, and the last one here is the trial's last."""
 
     def __init__(
-        self, mode: str, events: Sequence[Event], samples: Sequence[Sample], poll_start_ns: Times, poll_end_ns: Times
+        self,
+        mode: str,
+        factors: dict[str, Any],
+        events: Sequence[Event],
+        samples: Sequence[Sample],
+        poll_start_ns: Times,
+        poll_end_ns: Times,
     ) -> None:
-        self.mode = mode
+        self.mode, self.factors = mode, factors
         self.events, self.samples = events, samples
         self.poll_start_ns, self.poll_end_ns = poll_start_ns, poll_end_ns
         self._first = {(event.event, event.request): event for event in reversed(events)}
@@ -81,7 +87,8 @@ class Evidence:
         for event in self.events:
             if event.event == "settled" and event.request and event.detail["outcome"] == "resolved":
                 got = [row[0] for row in event.detail["rows"]]
-                if got != [self.planned(event.request)["nonce"]]:
+                planned = self.planned(event.request)
+                if planned["role"] != "borrower" and got != [planned["nonce"]] * planned.get("answers", True):
                     wrong[event.request] = got
         return wrong
 

@@ -54,6 +54,9 @@ class Watch:
                 return True
         return False
 
+    def session_of(self, request: str) -> int | None:
+        return next((sighting.session for sighting in self._since if sighting.request == request), None)
+
     async def until_quiet(self) -> None:
         """Wait until two polls in a row show nothing: one can fall between two pipelined statements."""
         while True:

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from cancellab import names
 from cancellab.errors import BadInput
 from cancellab.experiments import EXPERIMENTS
 from cancellab.experiments.base import Case, Demands, Experiment, Parameters
+from cancellab.replication.articles import published_cells
 from cancellab.servers import target
 from cancellab.servers.target import Dialect, ServerChoice
 from cancellab.subjects import catalog
@@ -29,6 +31,12 @@ class Cell:
     mode: str
     case: Case
 
+    @property
+    def repeats(self) -> int:
+        p = self.parameters
+        key = self.experiment.name, self.subject.label, self.mode, self.case.name
+        return p.article_repeats if p.article_repeats > p.repeats and key in published_cells() else p.repeats
+
 
 @dataclass(frozen=True)
 class Trial:
@@ -41,7 +49,7 @@ class Trial:
         parts = (cell.experiment.name, cell.subject.label, cell.server.name, cell.mode, cell.case.name)
         return "/".join((*parts, str(self.repeat)))
 
-    @property
+    @cached_property
     def demands(self) -> Demands:
         return self.cell.experiment.demands(self.cell.parameters, self.cell.mode, self.cell.case)
 
@@ -54,11 +62,7 @@ class Plan:
     @property
     def trials(self) -> list[Trial]:
         """One repeat of every cell first, so that an interrupted run is thin rather than lopsided."""
-        trials = [
-            Trial(cell, n + 1)
-            for cell in self.cells
-            for n in range(cell.parameters.repeats * cell.case.trials_per_repeat)
-        ]
+        trials = [Trial(cell, n + 1) for cell in self.cells for n in range(cell.repeats * cell.case.trials_per_repeat)]
         return sorted(trials, key=lambda trial: (trial.repeat - 1) // trial.cell.case.trials_per_repeat)
 
     @property
@@ -89,10 +93,8 @@ def make_plan(
             for case in _cases(experiment, cases)
             for subject, server in placements
             # A case runs on its own few subjects, unless both it and the subject were asked for by name.
-            if case.subjects is None
-            or {subject.name, subject.label} & set(case.subjects)
-            or (subjects and case in named)
-            for mode in modes or catalog.MODES
+            if _meant_for(case, subject, bool(subjects)) or (subjects and case in named)
+            for mode in modes or case.usual_modes or subject.usual_modes
             if case.modes is None or mode in case.modes
         ]
         for case in named:
@@ -129,6 +131,12 @@ def _parameters(experiments: Sequence[Experiment[Any]], settings: Mapping[str, A
 def _cases(experiment: Experiment[Any], chosen: Sequence[str]) -> list[Case]:
     wanted = chosen or experiment.default_cases
     return [case for case in experiment.cases if case.name in wanted or ALL_CASES in wanted]
+
+
+def _meant_for(case: Case, subject: SubjectSpec, asked_for: bool) -> bool:
+    if case.subjects is None or subject.label in case.subjects:
+        return True
+    return subject.name in case.subjects and (asked_for or not subject.version or subject.version != subject.known_bad)
 
 
 def _limits(case: Case) -> str:

@@ -3,8 +3,11 @@
 from typing import Any
 
 from cancellab.experiments.base import Experiment
+from cancellab.experiments.harm import HARM
 from cancellab.experiments.pipeline import PIPELINE
 from cancellab.experiments.starvation import STARVATION
 from cancellab.experiments.stop import STOP
 
-EXPERIMENTS: dict[str, Experiment[Any]] = {experiment.name: experiment for experiment in (STOP, STARVATION, PIPELINE)}
+EXPERIMENTS: dict[str, Experiment[Any]] = {
+    experiment.name: experiment for experiment in (STOP, STARVATION, PIPELINE, HARM)
+}

@@ -35,6 +35,9 @@ class Parameters(BaseModel):
     model_config = ConfigDict(frozen=True, defer_build=True)
 
     repeats: Whole = Field(default=3, ge=1, le=1000, description="trials in each cell")
+    article_repeats: Whole = Field(
+        default=1, ge=1, le=1000, description="at least this many in a cell that an article published"
+    )
     warm_up: bool = Field(default=True, description="open and use every pooled connection first")
     settle_ms: Milliseconds = Field(
         default=2000, description="once nothing blocks a request, how long until it counts as never settled"
@@ -52,7 +55,9 @@ class Parameters(BaseModel):
             raise BadInput(f"{where}{cause[0].lower()}{cause[1:]}.") from None
 
     def under(self, factors: Mapping[str, Any]) -> Self:
-        return self.model_copy(update={k: v for k, v in factors.items() if k in type(self).model_fields})
+        """With the parameters that a case fixes."""
+        fixed = {name: value for name, value in factors.items() if name in type(self).model_fields}
+        return self.parse(self.model_dump() | fixed) if fixed else self
 
 
 P = TypeVar("P", bound=Parameters)
@@ -66,6 +71,7 @@ class Case:
     subject_factors: Mapping[str, Any] = field(default_factory=dict)  # passed to the subject
     subjects: tuple[str, ...] | None = None  # who runs it unless told otherwise; None is everyone
     modes: tuple[str, ...] | None = None  # the modes in which it means something; None is all
+    usual_modes: tuple[str, ...] | None = None  # those that it runs in unless told otherwise
     trials_per_repeat: int = 1
 
 
@@ -77,6 +83,8 @@ class Demands:
     connections: int
     # From the trial's start: when it times something finely, or makes a burst of work.
     windows_ms: tuple[tuple[int, int], ...]
+    alone: bool = False  # it needs the machine to itself
+    may_take_ms: int = 0  # beyond its duration and `settle_ms`, when things go wrong
 
 
 @dataclass(frozen=True)

@@ -21,3 +21,14 @@ ABORT_STRATEGIES = tuple(
     for strategy in ("ignore query", "cancel query", "kill session")
     for control in (True, False)
 )
+
+RECIPE_UNDER_STRESS = tuple(
+    Case(
+        f"recipe-{signal}",
+        f"the recipe, when the caller leaves as in mode {signal}",
+        subject_factors={"signal": signal},
+        subjects=("psycopg", "asyncpg", "pymysql", "sqlalchemy-psycopg"),
+        modes=("cancel-aware",),
+    )
+    for signal in ("anyio", "double-cancel")
+)

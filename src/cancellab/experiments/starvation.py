@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Self
 from pydantic import Field, model_validator
 
 from cancellab.experiments.base import Case, Demands, Experiment, Judgement, Milliseconds, Parameters, Whole
-from cancellab.experiments.shared_cases import ABORT_STRATEGIES, PG_CANCEL_BACKEND
+from cancellab.experiments.shared_cases import ABORT_STRATEGIES, PG_CANCEL_BACKEND, RECIPE_UNDER_STRESS
+from cancellab.subjects.catalog import PYTHON_DRIVERS
 
 if TYPE_CHECKING:
     from cancellab.evidence import Evidence
@@ -17,6 +18,8 @@ if TYPE_CHECKING:
 MOST_REQUESTS = 2000  # and as many probes: a threaded subject needs a thread for each
 CLOSE_WATCH_MS = 40
 ABANDONED, PROBE = "abandoned", "probe"
+# Those that can let go of a connection whose query is still running.
+ASYNC_DRIVERS = tuple(name for name in PYTHON_DRIVERS if name not in ("psycopg-sync", "psycopg2", "pymysql"))
 
 
 class StarvationParameters(Parameters):
@@ -75,7 +78,8 @@ async def trial(context: TrialContext, p: StarvationParameters) -> None:
         start_ms: [context.locking(f"r{wave * p.requests + i}", ABANDONED) for i in range(p.requests)]
         for wave, start_ms in enumerate(p.wave_times_ms)
     }
-    probes = {at_ms: context.trivial(f"p{i}", PROBE) for i, at_ms in enumerate(p.probe_times_ms)}
+    probe_times_ms = [p.abort_after_ms // 2] if "probes" in context.case.factors else p.probe_times_ms
+    probes = {at_ms: context.trivial(f"p{i}", PROBE) for i, at_ms in enumerate(probe_times_ms)}
     timeline = [
         *((start_ms, context.submit(*wave)) for start_ms, wave in waves.items()),
         *((start_ms + p.abort_after_ms, context.abort(*wave)) for start_ms, wave in waves.items()),
@@ -142,6 +146,21 @@ STARVATION = Experiment(
     cases=(
         Case("base", "every request waits for one locked row"),
         PG_CANCEL_BACKEND,
+        Case(
+            "waves",
+            "five waves of abandoned requests",
+            factors={"waves": 5},
+            subjects=ASYNC_DRIVERS,
+            usual_modes=("signal", "anyio", "cancel-aware"),
+        ),
+        Case(
+            "no-probes",
+            "no stream of probes: one wanted request is already queued when the others are aborted",
+            factors={"probes": "one queued"},
+            subjects=ASYNC_DRIVERS,
+            usual_modes=("signal", "cancel-aware"),
+        ),
+        *RECIPE_UNDER_STRESS,
         *ABORT_STRATEGIES,
         Case(
             "stall",

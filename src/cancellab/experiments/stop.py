@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Self
 from pydantic import Field, model_validator
 
 from cancellab.experiments.base import MS, Case, Demands, Experiment, Judgement, Milliseconds, Parameters
-from cancellab.experiments.shared_cases import ABORT_STRATEGIES, PG_CANCEL_BACKEND
+from cancellab.experiments.shared_cases import ABORT_STRATEGIES, PG_CANCEL_BACKEND, RECIPE_UNDER_STRESS
 
 if TYPE_CHECKING:
     from cancellab.evidence import Evidence
@@ -34,14 +34,21 @@ class StopParameters(Parameters):
 
 def demands(p: StopParameters, mode: str, case: Case) -> Demands:
     abort = () if mode == "naive" else ((p.abort_after_ms - 10, p.abort_after_ms + 50),)
-    return Demands(duration_ms=p.sleep_ms, connections=4, windows_ms=((0, 10), *abort))
+    return Demands(
+        duration_ms=p.sleep_ms, connections=4, windows_ms=((0, 10), *abort), alone=case.factors.get("workload") == "cpu"
+    )
 
 
 async def trial(context: TrialContext, p: StopParameters) -> None:
     subject = await context.subject(pool_size=1)
-    watch = context.watch
-    lock = await context.lock_row() if context.case.factors.get("workload") == "lock-wait" else None
-    query = context.locking(QUERY) if lock else context.sleeping(QUERY, p.sleep_ms)
+    watch, workload = context.watch, context.case.factors.get("workload")
+    lock = await context.lock_row() if workload == "lock-wait" else None
+    if workload == "cpu":
+        query = context.request(QUERY, None, context.engine.busy(p.sleep_ms))
+    elif workload == "stream":
+        query = context.request(QUERY, None, context.engine.paced_rows(p.sleep_ms), streamed=True)
+    else:
+        query = context.locking(QUERY) if lock else context.sleeping(QUERY, p.sleep_ms)
     follow_up = context.trivial(FOLLOW_UP)
     await context.begin()
 
@@ -60,6 +67,7 @@ async def trial(context: TrialContext, p: StopParameters) -> None:
     async with context.giving_up_at(seen_ms + p.sleep_ms + p.settle_ms):
         await watch.until(lambda active: QUERY not in active)
         await subject.settled([QUERY, FOLLOW_UP])
+        await watch.until_quiet()
 
 
 def judge(evidence: Evidence, p: StopParameters) -> Judgement:
@@ -105,6 +113,11 @@ def judge(evidence: Evidence, p: StopParameters) -> Judgement:
     )
 
 
+def _workload(name: str, description: str, **subject_factors: bool) -> Case:
+    few, modes = ("psycopg", "asyncpg", "pymysql"), ("signal", "cancel-aware")
+    return Case(name, description, {"workload": name}, subject_factors, few, usual_modes=modes)
+
+
 STOP = Experiment(
     name="stop",
     description="abort one slow query on a pool of one: does the server stop?",
@@ -112,12 +125,17 @@ STOP = Experiment(
     cases=(
         Case("base", "the query sleeps on the server"),
         PG_CANCEL_BACKEND,
+        *RECIPE_UNDER_STRESS,
         *ABORT_STRATEGIES,
+        _workload("lock-wait", "the query waits for a row lock"),
+        _workload("cpu", "the query computes"),
+        _workload("stream", "the query sends large rows, which the driver reads as they come", stream=True),
         Case(
-            "lock-wait",
-            "the query waits for a row lock",
-            factors={"workload": "lock-wait"},
-            subjects=("psycopg", "pymysql"),
+            "bare",
+            "one bare connection, with no pool",
+            subject_factors={"pool": "bare"},
+            subjects=("mysql-connector",),
+            modes=("naive", "signal", "anyio", "double-cancel"),
         ),
     ),
     default_cases=("base",),

@@ -11,6 +11,7 @@ from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Generic, Self, TypeVar
 
 C = TypeVar("C")  # a pooled connection
@@ -22,29 +23,37 @@ RESEND_AFTER_S = 0.05
 logger = logging.getLogger("cancellab.recipes")
 
 
-class Lease(Generic[C]):
-    """Settles who returns a connection: the work that finished, or the caller who left first."""
-
-    def __init__(self) -> None:
-        self.connection: C | None = None
-        self._claimed = threading.Lock()
-
-    def claim(self) -> bool:
-        return self._claimed.acquire(blocking=False)
-
-    def is_claimed(self) -> bool:
-        return self._claimed.locked()
-
-
 @dataclass(frozen=True)
 class Limits:
     """The pool's own, so that a recipe sheds load as the pool would."""
 
     size: int
-    timeout_s: float | None = None
+    timeout_s: float | None = 30
     on_timeout: Callable[[str], Exception] = TimeoutError
     max_waiting: int = 0  # 0 is no limit
     on_too_many: Callable[[str], Exception] = RuntimeError
+
+
+class Lease(Generic[C]):
+    """Settles who returns a connection: the work that finished, or the caller who left first."""
+
+    __slots__ = ("claim", "connection", "ended", "is_claimed")
+
+    def __init__(self) -> None:
+        self.connection: C | None = None
+        self.ended: asyncio.Future[None] = asyncio.Future()
+        claimed = threading.Lock()
+        self.claim, self.is_claimed = partial(claimed.acquire, False), claimed.locked
+
+    def end(self, _: object = None) -> None:
+        if not self.ended.done():
+            self.ended.set_result(None)
+
+
+def shut_down(fileno: int) -> None:
+    """Wake a driver that is waiting on this socket. Closing it under the driver would be unsafe."""
+    with socket.socket(fileno=os.dup(fileno)) as duplicate:
+        duplicate.shutdown(socket.SHUT_RDWR)
 
 
 class Recipe(ABC, Generic[C]):
@@ -63,17 +72,18 @@ class Recipe(ABC, Generic[C]):
         self._winding_up: set[asyncio.Task[None]] = set()
 
     @abstractmethod
-    async def interrupt(self, connection: C) -> None:
-        """Cancel the running statement, and return only once the server has taken the cancel."""
+    async def interrupt(self, connection: C, job: asyncio.Future[Any]) -> None:
+        """Cancel the running statement. The cancel must be over before the connection can be used again."""
 
     @abstractmethod
-    def fileno(self, connection: C) -> int: ...
+    def sever(self, connection: C, job: asyncio.Future[Any]) -> None:
+        """Make `job` stop waiting for a server that does not answer."""
 
     @abstractmethod
     def _start(self, work: Any, lease: Lease[C]) -> asyncio.Future[Any]: ...
 
     @abstractmethod
-    async def _give_back(self, connection: C, reusable: bool) -> None: ...
+    def _start_giving_back(self, connection: C, reusable: bool) -> asyncio.Future[None]: ...
 
     async def close(self) -> None:
         """Wait for abandoned work to be wound up. The pool stays open."""
@@ -85,6 +95,21 @@ class Recipe(ABC, Generic[C]):
 
     async def __aexit__(self, *_: object) -> None:
         await self.close()
+
+    async def _run(self, work: Any) -> Any:
+        await (self._queue_for_slot() if self._slots.locked() else self._slots.acquire())
+        lease: Lease[C] = Lease()
+        job = self._start(work, lease)
+        try:
+            await lease.ended  # being cancelled here leaves the job alone
+        except asyncio.CancelledError:
+            # No await follows, so a second cancellation has nowhere to land.
+            task = asyncio.create_task(self._wind_up(job, lease, lease.claim()))
+            self._winding_up.add(task)
+            task.add_done_callback(self._winding_up.discard)
+            raise
+        self._slots.release()
+        return job.result()
 
     async def _queue_for_slot(self) -> None:
         limits = self._limits
@@ -99,53 +124,48 @@ class Recipe(ABC, Generic[C]):
         finally:
             self._waiting -= 1
 
-    async def _run(self, work: Any) -> Any:
-        await (self._queue_for_slot() if self._slots.locked() else self._slots.acquire())
-        lease: Lease[C] = Lease()
-        job = self._start(work, lease)
-        try:
-            await asyncio.wait([job])  # being cancelled here leaves the job alone
-        except asyncio.CancelledError:
-            # No await follows, so a second cancellation has nowhere to land.
-            task = asyncio.create_task(self._wind_up(job, lease, lease.claim()))
-            self._winding_up.add(task)
-            task.add_done_callback(self._winding_up.discard)
-            raise
-        self._slots.release()
-        return job.result()
-
     async def _wind_up(self, job: asyncio.Future[Any], lease: Lease[C], claimed: bool) -> None:
         try:
-            reusable = True
             if claimed and lease.connection is not None:
-                reusable = await self._stop(job, lease.connection)
-            await asyncio.gather(job, return_exceptions=True)
+                reusable = await self._cancel_until_done(job, lease.connection)
+                reusable &= await self._outwait(job, lease, 0)
+            else:  # it is connecting, and will skip the work; or it is committing
+                reusable = await self._outwait(job, lease, self.patience_s)
             if claimed and lease.connection is not None:
-                await self._give_back(lease.connection, reusable)
-        except Exception:
-            logger.exception("could not return a connection after a cancel")
+                await self._outwait(self._start_giving_back(lease.connection, reusable), lease, self.patience_s)
         finally:
             self._slots.release()
 
-    async def _stop(self, job: asyncio.Future[Any], connection: C) -> bool:
-        """Cancel until the job ends. False if a cancel may still arrive, and hit the next borrower."""
-        reusable = True
-        try:
+    async def _cancel_until_done(self, job: asyncio.Future[Any], connection: C) -> bool:
+        """False if a cancel may still arrive, and hit the next borrower."""
+        all_taken = True
+        with suppress(TimeoutError):
             async with asyncio.timeout(self.patience_s):
                 while not job.done():
                     try:
-                        await self.interrupt(connection)
+                        await self.interrupt(connection, job)
                     except Exception as error:
                         logger.warning("cancel failed: %s", error)
-                        reusable = False
-                    await asyncio.wait([job], timeout=RESEND_AFTER_S)
-        except TimeoutError:
-            logger.warning("abandoned work outlived %s s of cancels: dropping it", self.patience_s)
-            # Shutting the socket down wakes a blocked driver; closing it under the driver is unsafe.
-            with suppress(Exception), socket.socket(fileno=os.dup(self.fileno(connection))) as duplicate:
-                duplicate.shutdown(socket.SHUT_RDWR)
-            return False
-        return reusable
+                        all_taken = False
+                    if not job.done():
+                        await asyncio.wait([job], timeout=RESEND_AFTER_S)
+                return all_taken
+        return False
+
+    async def _outwait(self, job: asyncio.Future[Any], lease: Lease[C], timeout_s: float) -> bool:
+        """Wait for `job`, and sever its connection if it takes longer than this. False if it did."""
+        in_time = job.done() or bool((await asyncio.wait([job], timeout=timeout_s))[0])
+        if not in_time:
+            logger.warning("abandoned work did not end within %s s: dropping its connection", self.patience_s)
+            with suppress(Exception):
+                if lease.connection is not None:
+                    self.sever(lease.connection, job)
+                elif isinstance(job, asyncio.Task):
+                    job.cancel()
+            await asyncio.wait([job])
+        if not job.cancelled():
+            job.exception()  # nobody is left to tell
+        return in_time
 
 
 class AsyncRecipe(Recipe[C]):
@@ -155,11 +175,15 @@ class AsyncRecipe(Recipe[C]):
     async def checkout(self) -> C: ...
 
     @abstractmethod
-    async def commit(self, connection: C) -> None: ...
+    async def end(self, connection: C, commit: bool) -> None:
+        """Commit or roll back, if a transaction may be open."""
 
     @abstractmethod
     async def checkin(self, connection: C, reusable: bool) -> None:
-        """Roll back and return the connection, or have the pool replace it."""
+        """Return the connection, or have the pool replace it."""
+
+    def sever(self, connection: C, job: asyncio.Future[Any]) -> None:
+        job.cancel()
 
     async def run(self, work: Callable[[C], Awaitable[T]]) -> T:
         result: T = await self._run(work)
@@ -168,20 +192,36 @@ class AsyncRecipe(Recipe[C]):
     def _start(self, work: Callable[[C], Awaitable[T]], lease: Lease[C]) -> asyncio.Future[T | None]:
         return asyncio.create_task(self._serve(work, lease))
 
+    def _start_giving_back(self, connection: C, reusable: bool) -> asyncio.Future[None]:
+        return asyncio.create_task(self._give_back(connection, reusable))
+
     async def _serve(self, work: Callable[[C], Awaitable[T]], lease: Lease[C]) -> T | None:
-        connection = lease.connection = await self.checkout()
-        owned = False
         try:
-            result = None if lease.is_claimed() else await work(connection)
-            if owned := lease.claim():
-                await self.commit(connection)
+            connection = lease.connection = await self.checkout()
+            owned = False
+            try:
+                result = None if lease.is_claimed() else await work(connection)
+                if owned := lease.claim():
+                    await self.end(connection, True)
+            except BaseException as error:
+                if owned or lease.claim():
+                    await self._give_back(connection, isinstance(error, Exception))
+                raise
+            if owned:
+                await self.checkin(connection, True)
             return result
         finally:
-            if owned or lease.claim():
-                await self.checkin(connection, True)
+            lease.end()
 
     async def _give_back(self, connection: C, reusable: bool) -> None:
-        await self.checkin(connection, reusable)
+        clean = False
+        try:
+            with suppress(Exception):
+                if reusable:
+                    await self.end(connection, False)
+                    clean = True
+        finally:
+            await self.checkin(connection, clean)
 
 
 class ThreadedRecipe(Recipe[C]):
@@ -196,11 +236,12 @@ class ThreadedRecipe(Recipe[C]):
     def checkout(self) -> C: ...
 
     @abstractmethod
-    def commit(self, connection: C) -> None: ...
+    def end(self, connection: C, commit: bool) -> None:
+        """Commit or roll back, if a transaction may be open."""
 
     @abstractmethod
     def checkin(self, connection: C, reusable: bool) -> None:
-        """Roll back and return the connection, or have the pool replace it."""
+        """Return the connection, or have the pool replace it."""
 
     async def run(self, work: Callable[[C], T]) -> T:
         result: T = await self._run(work)
@@ -215,7 +256,12 @@ class ThreadedRecipe(Recipe[C]):
         return asyncio.get_running_loop().run_in_executor(self._threads, context.run, function, *arguments)
 
     def _start(self, work: Callable[[C], T], lease: Lease[C]) -> asyncio.Future[T | None]:
-        return self.in_thread(self._serve, work, lease)
+        job = self.in_thread(self._serve, work, lease)
+        job.add_done_callback(lease.end)
+        return job
+
+    def _start_giving_back(self, connection: C, reusable: bool) -> asyncio.Future[None]:
+        return self.in_thread(self._give_back, connection, reusable)
 
     def _serve(self, work: Callable[[C], T], lease: Lease[C]) -> T | None:
         connection = lease.connection = self.checkout()
@@ -223,11 +269,19 @@ class ThreadedRecipe(Recipe[C]):
         try:
             result = None if lease.is_claimed() else work(connection)
             if owned := lease.claim():
-                self.commit(connection)
-            return result
-        finally:
+                self.end(connection, True)
+        except BaseException as error:
             if owned or lease.claim():
-                self.checkin(connection, True)
+                self._give_back(connection, isinstance(error, Exception))
+            raise
+        if owned:
+            self.checkin(connection, True)
+        return result
 
-    async def _give_back(self, connection: C, reusable: bool) -> None:
-        await self.in_thread(self.checkin, connection, reusable)
+    def _give_back(self, connection: C, reusable: bool) -> None:
+        clean = False
+        with suppress(Exception):
+            if reusable:
+                self.end(connection, False)
+                clean = True
+        self.checkin(connection, clean)

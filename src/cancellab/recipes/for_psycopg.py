@@ -1,14 +1,13 @@
-"""Cancel-safe queries on a psycopg_pool pool, async or in threads."""
+"""Cancel-safe queries on a psycopg_pool pool, async or in threads. Needs psycopg 3.2 or newer."""
 
+from asyncio import Future
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 from typing import Any
 
-import psycopg
 from psycopg import AsyncConnection, Connection
 from psycopg_pool import AsyncConnectionPool, ConnectionPool, PoolTimeout, TooManyRequests
 
-from cancellab.recipes.core import AsyncRecipe, Limits, ThreadedRecipe
+from cancellab.recipes.core import AsyncRecipe, Limits, ThreadedRecipe, shut_down
 
 # Another way to cancel, given the backend's pid. The default is the protocol's cancel request.
 Route = Callable[[int], Awaitable[None]]
@@ -38,22 +37,19 @@ class AsyncCancelSafe(AsyncRecipe[AsyncConnection[Any]]):
     async def checkout(self) -> AsyncConnection[Any]:
         return await self._pool.getconn()
 
-    async def commit(self, connection: AsyncConnection[Any]) -> None:
-        await connection.commit()
+    async def end(self, connection: AsyncConnection[Any], commit: bool) -> None:
+        await (connection.commit() if commit else connection.rollback())
 
     async def checkin(self, connection: AsyncConnection[Any], reusable: bool) -> None:
-        with suppress(psycopg.Error):  # the pool replaces a broken connection
-            await (connection.rollback() if reusable else connection.close())
+        if not reusable:
+            await connection.close()
         await self._pool.putconn(connection)
 
-    async def interrupt(self, connection: AsyncConnection[Any]) -> None:
-        if self._route:
-            await self._route(connection.info.backend_pid)
-        else:
-            await connection.cancel_safe(timeout=self.patience_s)
+    async def interrupt(self, connection: AsyncConnection[Any], job: Future[Any]) -> None:
+        await (self._route(connection.info.backend_pid) if self._route else connection.cancel_safe())
 
-    def fileno(self, connection: AsyncConnection[Any]) -> int:
-        return connection.fileno()
+    def sever(self, connection: AsyncConnection[Any], job: Future[Any]) -> None:
+        shut_down(connection.fileno())
 
 
 class ThreadedCancelSafe(ThreadedRecipe[Connection[Any]]):
@@ -64,19 +60,19 @@ class ThreadedCancelSafe(ThreadedRecipe[Connection[Any]]):
     def checkout(self) -> Connection[Any]:
         return self._pool.getconn()
 
-    def commit(self, connection: Connection[Any]) -> None:
-        connection.commit()
+    def end(self, connection: Connection[Any], commit: bool) -> None:
+        (connection.commit if commit else connection.rollback)()
 
     def checkin(self, connection: Connection[Any], reusable: bool) -> None:
-        with suppress(psycopg.Error):  # the pool replaces a broken connection
-            (connection.rollback if reusable else connection.close)()
+        if not reusable:
+            connection.close()
         self._pool.putconn(connection)
 
-    async def interrupt(self, connection: Connection[Any]) -> None:
+    async def interrupt(self, connection: Connection[Any], job: Future[Any]) -> None:
         if self._route:
             await self._route(connection.info.backend_pid)
         else:
             await self.in_thread(lambda: connection.cancel_safe(timeout=self.patience_s))
 
-    def fileno(self, connection: Connection[Any]) -> int:
-        return connection.fileno()
+    def sever(self, connection: Connection[Any], job: Future[Any]) -> None:
+        shut_down(connection.fileno())

@@ -1,46 +1,41 @@
 """Cancel-safe queries on PyMySQL connections in SQLAlchemy's QueuePool."""
 
 import threading
+from asyncio import Future
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
 import pymysql
 from pymysql.constants import SERVER_STATUS
-from sqlalchemy import exc
 from sqlalchemy.pool import PoolProxiedConnection, QueuePool
 
-from cancellab.recipes.core import Limits, ThreadedRecipe
+from cancellab.recipes.core import shut_down
+from cancellab.recipes.queue_pool import QueuePoolRecipe
 
 
-class ThreadedCancelSafe(ThreadedRecipe[PoolProxiedConnection]):
+class ThreadedCancelSafe(QueuePoolRecipe):
     """Sends KILL QUERY over one connection outside the pool, which `connect` opens now and if it is lost.
 
-    `connect` must reach the same server as the pool, and should set a `read_timeout`.
-    At most `pool.size()` queries run at once: the pool's overflow is not used.
+    `connect` must reach the same server as the pool.
     """
 
     def __init__(self, pool: QueuePool, connect: Callable[[], Any], patience_s: float = 5) -> None:
-        super().__init__(Limits(pool.size(), pool.timeout(), exc.TimeoutError), patience_s)
-        self._pool, self._connect = pool, connect
-        self._control = connect()
+        super().__init__(pool, patience_s)
+        self._connect = connect
+        self._control = self._connect_control()
         self._control_lock = threading.Lock()
 
-    def checkout(self) -> PoolProxiedConnection:
-        return self._pool.connect()
+    def _connect_control(self) -> Any:
+        control = self._connect()
+        control._read_timeout = control._write_timeout = self.patience_s  # settable only at connect otherwise
+        return control
 
-    def commit(self, connection: PoolProxiedConnection) -> None:
-        in_transaction = connection.server_status & SERVER_STATUS.SERVER_STATUS_IN_TRANS
-        if in_transaction or not connection.get_autocommit():
-            connection.commit()
+    def end(self, connection: PoolProxiedConnection, commit: bool) -> None:
+        if connection.server_status & SERVER_STATUS.SERVER_STATUS_IN_TRANS or not connection.get_autocommit():
+            (connection.commit if commit else connection.rollback)()
 
-    def checkin(self, connection: PoolProxiedConnection, reusable: bool) -> None:
-        if reusable:
-            connection.close()  # the pool rolls it back
-        else:
-            connection.invalidate()
-
-    async def interrupt(self, connection: PoolProxiedConnection) -> None:
+    async def interrupt(self, connection: PoolProxiedConnection, job: Future[Any]) -> None:
         # The id came with the handshake, so knowing it costs no round trip.
         await self.in_thread(self._kill, f"KILL QUERY {connection.thread_id():d}")
 
@@ -49,11 +44,11 @@ class ThreadedCancelSafe(ThreadedRecipe[PoolProxiedConnection]):
             try:
                 self._control.ping()  # servers close idle connections
             except pymysql.MySQLError:
-                self._control = self._connect()
+                self._control = self._connect_control()
             self._control.query(statement)
 
-    def fileno(self, connection: PoolProxiedConnection) -> int:
-        return int(connection._sock.fileno())  # PyMySQL has no public way to its socket
+    def sever(self, connection: PoolProxiedConnection, job: Future[Any]) -> None:
+        shut_down(connection._sock.fileno())  # PyMySQL has no public way to its socket
 
     async def close(self) -> None:
         await super().close()

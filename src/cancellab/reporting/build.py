@@ -11,12 +11,12 @@ from cancellab.analysis import open_run
 from cancellab.errors import BadInput, CancellabError, Interrupted
 from cancellab.experiments import EXPERIMENTS
 from cancellab.plan import ALL_CASES, NothingToRun, choose_servers, make_plan
-from cancellab.replication.claims import subjects_by_experiment
+from cancellab.replication.articles import subjects_by_experiment
 from cancellab.servers.server import reach
 from cancellab.servers.target import PASSWORD_VARIABLES
 from cancellab.store import manifest
 
-PROFILES: dict[str, dict[str, Any]] = {"quick": {"repeats": 1}, "full": {"repeats": 5}}
+PROFILES: dict[str, dict[str, Any]] = {"quick": {"repeats": 1}, "full": {"repeats": 3, "article_repeats": 5}}
 
 
 def build_report(out: Path, stored: Path | None, profile: str, servers: Sequence[str]) -> Path:

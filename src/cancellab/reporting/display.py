@@ -1,8 +1,7 @@
 """HTML fragments that show in a notebook, in the report and in its PDF. Text given to them stays text."""
 
-import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from types import ModuleType
+from pathlib import Path
 from typing import Any
 
 from markupsafe import Markup
@@ -11,13 +10,15 @@ from pygments.formatters import HtmlFormatter
 from pygments.lexers import get_lexer_by_name
 
 from cancellab.analysis import CellResult, Study, spread
+from cancellab.paths import PACKAGE
 from cancellab.reporting import wording
+from cancellab.subjects.catalog import MODES
 
 GRADES = {
-    "good": ("stopped", "healthy", "cancelled", "reproduced"),
+    "good": ("stopped", "healthy", "cancelled", "reproduced", "unharmed"),
     "doubtful": ("stopped-late", "overloaded", "ran-on", "differs"),
-    "bad": ("orphaned", "ignored", "starved", "stuck"),
-    "alarming": ("wrong-rows", "crashed", "write-committed", "innocent-killed"),
+    "bad": ("orphaned", "ignored", "starved", "stuck", "held", "connection-lost"),
+    "alarming": ("wrong-rows", "crashed", "write-committed", "innocent-killed", "open-transaction"),
 }
 SYMBOLS = {"good": "✓", "doubtful": "▲", "bad": "✗", "alarming": "‼", "neutral": "○"}
 
@@ -122,6 +123,17 @@ def cell_table(cells: Sequence[CellResult], metrics: Sequence[str], extra: Mappi
     return together(table(rows, caption), bullets(reasons) if reasons else "")
 
 
+def matrix(cells: Sequence[CellResult], below: Column | None = None) -> Html:
+    """A row a stack, a column a mode."""
+    modes = [mode for mode in MODES if any(cell.mode == mode for cell in cells)]
+    rows: dict[str, dict[str, object]] = {}
+    for cell in cells:
+        row = rows.setdefault(wording.stack(cell), {"Stack": name(wording.stack(cell)), **dict.fromkeys(modes, "")})
+        remark = below(cell) if below and any(trial.judgement.metrics for trial in cell.trials) else None
+        row[cell.mode] = lines([verdicts(cell), *([small(remark)] if remark else [])])
+    return table(list(rows.values()))
+
+
 def overview(study: Study) -> Html:
     """What was run, in the run's own words."""
     settings = ", ".join(f"{name} = {value}" for name, value in study.record.parameters.items())
@@ -140,7 +152,15 @@ def code(text: str, language: str) -> Html:
     return Html(highlight(text, get_lexer_by_name(language), HtmlFormatter(wrapcode=True)))
 
 
-def source(module: ModuleType) -> Html:
-    """A module's code, exactly as it ran."""
-    shown = Html('<details class="listing"><summary>{}.py</summary>{}</details>')
-    return shown.format(module.__name__.replace(".", "/"), code(inspect.getsource(module), "python"))
+def source(file: Path) -> Html:
+    """One of the package's files, folded."""
+    shown = Html('<details class="listing"><summary>{}</summary>{}</details>')
+    return shown.format(
+        file.relative_to(PACKAGE.parent),
+        code(file.read_text(encoding="utf-8"), "js" if file.suffix == ".mjs" else "python"),
+    )
+
+
+def recipes() -> Html:
+    files = sorted((PACKAGE / "recipes").glob("[a-z]*.py"))
+    return together(*map(source, files))

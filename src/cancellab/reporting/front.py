@@ -4,7 +4,7 @@ from importlib import import_module
 
 from cancellab.analysis import Run, Study
 from cancellab.experiments.base import OTHER_VERDICTS
-from cancellab.replication.claims import check_all
+from cancellab.replication.checks import check_all
 from cancellab.reporting import display, wording
 from cancellab.reporting.chapters import replication
 from cancellab.reporting.display import Html
@@ -17,18 +17,11 @@ def findings(run: Run) -> Html:
         question = study.experiment.description
         parts += [
             Html("<h3>{}</h3>").format(question[0].upper() + question[1:]),
-            _matrix(study),
+            display.matrix(base) if (base := study.select(case="base")) else Html(),
             display.bullets([*sentences, *_without_verdict(study)]),
         ]
     parts += [Html("<h3>Do the articles' figures hold?</h3>"), display.prose(replication.tally(check_all(run)))]
     return display.together(*parts)
-
-
-def _matrix(study: Study) -> Html:
-    rows: dict[str, dict[str, object]] = {}
-    for cell in study.select(case="base"):
-        rows.setdefault(wording.stack(cell), {"Stack": wording.stack(cell)})[cell.mode] = display.verdicts(cell)
-    return display.table(list(rows.values())) if rows else Html()
 
 
 def _without_verdict(study: Study) -> list[str]:

@@ -39,4 +39,4 @@ def render(page: str) -> bytes:
         # pandoc gives every column the same width; Typst can fit them to their content.
         markup = re.sub(r"^( +columns: )\(([\d.%, ]+)\)", lambda m: f"{m[1]}{m[2].count('%')}", markup, flags=re.M)
         document.write_text(markup, encoding="utf-8")
-        return typst.compile(document, root=folder, font_paths=[FIGURE_FONTS], ignore_system_fonts=True)
+        return typst.compile(str(document), root=str(folder), font_paths=[FIGURE_FONTS], ignore_system_fonts=True)

@@ -1,5 +1,6 @@
 """Numbers and lists as they read in tables and sentences."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
@@ -11,6 +12,8 @@ MODE_LEADS = {
     "naive": "When nothing noticed the caller leave",
     "signal": "With the platform's signal alone",
     "cancel-aware": "With an explicit cancel",
+    "anyio": "Under an anyio cancel scope",
+    "double-cancel": "Cancelled twice",
 }
 
 
@@ -80,11 +83,13 @@ def by_verdict(cells: Iterable[CellResult]) -> dict[str, list[CellResult]]:
     return groups
 
 
-def who(narrowed: Sequence[CellResult], among: Iterable[CellResult]) -> str:
+def who(narrowed: Sequence[CellResult], among: Sequence[CellResult]) -> str:
     """The stacks in `narrowed`, and how many of their trials `among` the whole cells that is."""
     names = [stack(cell) for cell in narrowed]
     total = sum(len(cell.trials) for cell in among if stack(cell) in names)
-    return f"{listed(names)} ({sum(len(cell.trials) for cell in narrowed)} of {counted(total, 'trial')})"
+    everyone = {stack(cell) for cell in among}
+    shown = f"all {len(everyone)} stacks" if set(names) == everyone and len(everyone) > 4 else listed(names)
+    return f"{shown} ({sum(len(cell.trials) for cell in narrowed)} of {counted(total, 'trial')})"
 
 
 def per_mode_and_verdict(cells: Sequence[CellResult]) -> Iterator[tuple[str, str, str, list[CellResult]]]:
@@ -112,3 +117,12 @@ def rate(hits: int, trials: int) -> str:
         return "no trials"
     low, high = (f"{100 * end:.{2 if end < 0.1 else 3}g}" for end in interval(hits, trials))
     return f"{hits:,} of {trials:,} ({f'{low} to' if hits else 'under'} {high}%, at 95% confidence)"
+
+
+def merged(cells: Sequence[CellResult]) -> CellResult:
+    return replace(cells[0], trials=[trial for cell in cells for trial in cell.trials])
+
+
+def without_numbers(messages: Iterable[str]) -> list[str]:
+    """Messages that differ only in a session's id are one."""
+    return list(dict.fromkeys(re.sub(r"(?<=thread )\d+", "N", message) for message in messages))

@@ -1,4 +1,4 @@
 """Run trials side by side without letting them distort one another."""
 
-DEFAULT_JOBS = 32
+DEFAULT_JOBS = 64
 MOST_JOBS = 128

@@ -12,7 +12,7 @@ from typing import Any
 from cancellab.errors import CannotMeasure
 from cancellab.experiments.base import MS
 from cancellab.observer import Observer
-from cancellab.runner.context import Invalid, Station, TrialContext, Unsupported
+from cancellab.runner.context import Invalid, NotMeasured, Station, TrialContext, Unsupported
 from cancellab.runner.schedule import Batch
 from cancellab.servers.server import Server, Session
 from cancellab.subjects.catalog import SubjectSpec
@@ -91,7 +91,9 @@ async def _play_all(batch: Batch, contexts: list[TrialContext], save: Save) -> N
 async def _play(context: TrialContext) -> None:
     """Whatever becomes of the trial is recorded. Only the harness's own failures raise."""
     cell = context.trial.cell
-    limit_ms = context.trial.demands.duration_ms + cell.parameters.settle_ms + OVERRUN_MS
+    limit_ms = (
+        context.trial.demands.duration_ms + context.trial.demands.may_take_ms + cell.parameters.settle_ms + OVERRUN_MS
+    )
     timeline = asyncio.ensure_future(cell.experiment.trial(context, cell.parameters))
     timeline.add_done_callback(lambda _: context.ready.set())
     subject_gone: asyncio.Future[Any] = asyncio.create_task(context.subject_gone.wait())
@@ -107,6 +109,8 @@ async def _play(context: TrialContext) -> None:
         context.finish()
     except Unsupported as error:
         context.note("unsupported", error=str(error))
+    except NotMeasured as error:
+        context.note("not-measured", error=str(error))
     except SubjectCrashed as error:
         context.note("crashed", error=str(error))
     except TimeoutError:

@@ -4,11 +4,14 @@ import asyncio
 import time
 from collections.abc import AsyncIterator, Coroutine
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
+from cancellab.experiments.base import Case
 from cancellab.observer import Observer
 from cancellab.plan import Trial
+from cancellab.runner.relay import Relay
+from cancellab.servers.engine import OTHER_ACCOUNT
 from cancellab.servers.server import Server, Session
 from cancellab.subjects.launcher import Launcher
 from cancellab.subjects.subject import Event, Subject
@@ -20,6 +23,10 @@ class Unsupported(Exception):
 
 class Invalid(Exception):
     """The trial could not be set up as stated."""
+
+
+class NotMeasured(Exception):
+    """This server or account does not allow the trial."""
 
 
 @dataclass(frozen=True)
@@ -35,6 +42,11 @@ class Station:
 class Request:
     name: str
     steps: list[dict[str, Any]]
+    abort_at: dict[str, Any] | None = None
+
+    def aborting_at(self, event: str, after_ms: float, of: str | None = None) -> "Request":
+        """The subject aborts it, this long after reporting `event` of this request or another."""
+        return replace(self, abort_at={"request": of or self.name, "event": event, "after_ms": after_ms})
 
 
 @dataclass(frozen=True)
@@ -54,7 +66,8 @@ class RowLock:
 class TrialContext:
     def __init__(self, trial: Trial, station: Station, launcher: Launcher, table: str) -> None:
         self.trial, self.station = trial, station
-        self.case, self.engine = trial.cell.case, station.server.engine
+        self.case: Case = trial.cell.case
+        self.engine = station.server.engine
         self.watch = station.observer.watch()
         self.table = table
         self.events: list[Event] = []
@@ -64,6 +77,7 @@ class TrialContext:
         self.start_ns: asyncio.Future[int] = asyncio.Future()
         self.subject_gone = asyncio.Event()
         self.has_table = False
+        self.target = station.server.target  # where subjects connect
         self._launcher = launcher
         self._holder: Session | None = None
         self._background: list[asyncio.Task[None]] = []
@@ -86,11 +100,26 @@ class TrialContext:
             if (able := hello["factors"].get(factor, ())) != "any" and value not in able:
                 raise Unsupported(f"{cell.subject.name} cannot take {factor} = {value}")
         settings = {"pool_size": pool_size, "mode": cell.mode, "factors": factors}
-        subject.send({"do": "open", "target": asdict(self.station.server.target), **settings})
+        subject.send({"do": "open", "target": asdict(self.target), **settings})
         await subject.event("opened")
         if cell.parameters.warm_up:
             await self._warm_up(subject, pool_size)
         return subject
+
+    async def through_relay(self, round_trip_ms: float) -> Relay:
+        """Subjects opened from now on reach the server through a relay."""
+        relay = Relay(self.target, round_trip_ms)
+        self.target = await relay.start()
+        self._resources.push_async_callback(relay.close)
+        return relay
+
+    def other_account(self) -> Session:
+        server = self.station.server
+        if not server.throwaway:
+            raise NotMeasured("it needs a second account, which cancellab makes only on its own servers")
+        session = Session(replace(server, target=replace(server.target, user=OTHER_ACCOUNT)))
+        self._resources.push_async_callback(session.close)
+        return session
 
     async def make_table(self) -> None:
         """This trial's own table, with one row, whose id is 1."""
@@ -141,16 +170,22 @@ class TrialContext:
         return self.request(name, role, f"SELECT {{nonce}} FROM {self.table} WHERE id = 1 FOR UPDATE")
 
     def request(self, name: str, role: str | None, *templates: str, **facts: Any) -> Request:
-        """A step for each template. `facts` are stored for the judge."""
+        """A step for each template; BEGIN and COMMIT go the driver's own way. `facts` are stored for the judge."""
         nonce = f"{name}:{self.table[-8:]}"
         self.note("planned", request=name, role=role or name, nonce=nonce, **facts)
-        statements = [self.watch.tagged(name, template.format(nonce=f"'{nonce}' AS nonce")) for template in templates]
-        request = Request(name, [{"do": "statement", "sql": sql} for sql in statements])
+        kind = "stream" if facts.get("streamed") else "statement"
+        steps = [
+            {"do": template.lower()}
+            if template in ("BEGIN", "COMMIT")
+            else {"do": kind, "sql": self.watch.tagged(name, template.format(nonce=f"'{nonce}' AS nonce"))}
+            for template in templates
+        ]
+        request = Request(name, steps)
         self.requests.append(request)
         return request
 
     def submit(self, *requests: Request) -> dict[str, Any]:
-        return {"do": "submit", "requests": [asdict(request) for request in requests]}
+        return {"do": "submit", "requests": [vars(request) for request in requests]}
 
     def abort(self, *requests: Request) -> dict[str, Any]:
         return {"do": "abort", "requests": [request.name for request in requests]}

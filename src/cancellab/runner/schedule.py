@@ -60,7 +60,8 @@ def stagger(trials: Sequence[Trial]) -> Batch:
 
 def schedule(trials: Sequence[Trial], jobs: int, budgets: Mapping[str, int]) -> list[Batch]:
     """Batches of at most `jobs` trials, each within every server's budget of connections."""
-    size = math.ceil(len(trials) / math.ceil(len(trials) / jobs))  # even, with no small batch left over
+    together = sum(not trial.demands.alone for trial in trials) or 1
+    size = math.ceil(together / math.ceil(together / jobs))  # even, with no small batch left over
     groups: list[list[Trial]] = [[]]
     used: Counter[str] = Counter()
     for trial in trials:
@@ -71,9 +72,12 @@ def schedule(trials: Sequence[Trial], jobs: int, budgets: Mapping[str, int]) -> 
                 f"one {trial.cell.experiment.name} trial may need {needed + HARNESS_CONNECTIONS} connections, "
                 f"and only {budgets[server]} can be spared on the {server} server."
             )
+        if trial.demands.alone:
+            groups.insert(-1, [trial])
+            continue
         if len(groups[-1]) == size or used[server] + needed > room:
             groups.append([])
             used.clear()
         groups[-1].append(trial)
         used[server] += needed
-    return [stagger(group) for group in groups]
+    return [stagger(group) for group in groups if group]

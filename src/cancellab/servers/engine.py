@@ -10,6 +10,9 @@ from cancellab.servers.target import Dialect, Target
 Connection = Any  # a DB-API connection in autocommit
 Rows = list[tuple[Any, ...]]
 
+OTHER_ACCOUNT = "cancellab_other"  # a throwaway's second, with the same password
+ROW_EVERY_MS, ROW_BYTES = 10, 1 << 16
+
 
 def execute(connection: Connection, sql: str) -> Rows:
     with connection.cursor() as cursor:
@@ -39,6 +42,7 @@ class Engine(ABC):
     dialect: Dialect
     errors: type[Exception]
     throwaway_options: dict[str, str | bool]
+    session_id: str  # an expression
 
     @abstractmethod
     def connect(self, target: Target) -> Connection: ...
@@ -59,6 +63,27 @@ class Engine(ABC):
         """An expression that takes this long."""
 
     @abstractmethod
+    def busy(self, duration_ms: int) -> str:
+        """A query that computes for this long, and then selects `{nonce}`."""
+
+    @abstractmethod
+    def paced_rows(self, duration_ms: int) -> str:
+        """A query that sends a large row of `{nonce}` every few milliseconds, for at least this long."""
+
+    @abstractmethod
+    def insert_after(self, table: str, row_id: int, duration_ms: int) -> str:
+        """A statement that inserts the row only if its sleep is not cancelled."""
+
+    @abstractmethod
+    def cancel_sql(self, session: int) -> str: ...
+
+    @abstractmethod
+    def set_statement_timeout(self, duration_ms: int) -> str: ...
+
+    @abstractmethod
+    def error_code(self, error: Any) -> str | None: ...
+
+    @abstractmethod
     def install(self) -> Path: ...
 
     @abstractmethod
@@ -70,4 +95,4 @@ class Engine(ABC):
 
     @abstractmethod
     def account_sql(self, target: Target) -> list[str]:
-        """Make an ordinary account, and a database for it."""
+        """Make an ordinary account with a database, and OTHER_ACCOUNT."""

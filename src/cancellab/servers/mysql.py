@@ -8,7 +8,16 @@ import pymysql
 from pymysql.constants import ER
 
 from cancellab import cache
-from cancellab.servers.engine import Connection, Engine, Identity, Launch, execute
+from cancellab.servers.engine import (
+    OTHER_ACCOUNT,
+    ROW_BYTES,
+    ROW_EVERY_MS,
+    Connection,
+    Engine,
+    Identity,
+    Launch,
+    execute,
+)
 from cancellab.servers.target import Target
 
 VERSION = "8.4.2"  # conda-forge's newest 8.4
@@ -28,9 +37,14 @@ def _running(connection: Connection, prefix: str) -> str:
     )
 
 
+def _counting_to(last: int) -> str:
+    return f"WITH RECURSIVE s (n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM s WHERE n < {last})"
+
+
 class MySQL(Engine):
     dialect = "mysql"
     errors = pymysql.MySQLError
+    session_id = "CONNECTION_ID()"
     throwaway_options = {"ssl_disabled": True}  # noqa: RUF012
 
     def connect(self, target: Target) -> Connection:
@@ -76,6 +90,28 @@ class MySQL(Engine):
     def sleep(self, duration_ms: int) -> str:
         return f"SLEEP({duration_ms / 1000})"
 
+    def busy(self, duration_ms: int) -> str:
+        # The sum ties the clock to every row of the join, or it would be read once.
+        late = f"SYSDATE(6) > NOW(6) + INTERVAL {duration_ms * 1000} + 0 * (a.n + b.n + c.n + d.n) MICROSECOND"
+        return f"{_counting_to(999)} SELECT {{nonce}} FROM s a, s b, s c, s d WHERE {late} LIMIT 1"
+
+    def paced_rows(self, duration_ms: int) -> str:
+        count = min(max(duration_ms // ROW_EVERY_MS, 10), 999)  # the server's limit on recursion
+        pause = self.sleep(max(-(-duration_ms // count), ROW_EVERY_MS))
+        return f"{_counting_to(count)} SELECT {{nonce}}, {pause}, REPEAT('x', {ROW_BYTES}) FROM s"
+
+    def insert_after(self, table: str, row_id: int, duration_ms: int) -> str:
+        return f"INSERT INTO {table} SELECT {row_id} FROM DUAL WHERE {self.sleep(duration_ms)} = 0"
+
+    def cancel_sql(self, session: int) -> str:
+        return f"KILL QUERY {session:d}"
+
+    def set_statement_timeout(self, duration_ms: int) -> str:
+        return f"SET max_execution_time = {duration_ms:d}"
+
+    def error_code(self, error: Any) -> str | None:
+        return str(error.args[0])
+
     def install(self) -> Path:
         return cache.conda_prefix("mysql-server", VERSION)
 
@@ -102,9 +138,9 @@ class MySQL(Engine):
         return pymysql.connect(unix_socket=f"{folder}/socket", user="root", autocommit=True, ssl_disabled=True)
 
     def account_sql(self, target: Target) -> list[str]:
-        account = f"'{target.user}'@'{target.host}'"
+        accounts = [f"'{user}'@'{target.host}'" for user in (target.user, OTHER_ACCOUNT)]
         return [
             f"CREATE DATABASE {target.database}",
-            f"CREATE USER {account} IDENTIFIED BY '{target.password}'",
-            f"GRANT ALL ON {target.database}.* TO {account}",
+            *(f"CREATE USER {account} IDENTIFIED BY '{target.password}'" for account in accounts),
+            f"GRANT ALL ON {target.database}.* TO {', '.join(accounts)}",
         ]

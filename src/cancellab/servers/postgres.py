@@ -7,7 +7,16 @@ from typing import Any
 import psycopg
 
 from cancellab import cache
-from cancellab.servers.engine import Connection, Engine, Identity, Launch, execute
+from cancellab.servers.engine import (
+    OTHER_ACCOUNT,
+    ROW_BYTES,
+    ROW_EVERY_MS,
+    Connection,
+    Engine,
+    Identity,
+    Launch,
+    execute,
+)
 from cancellab.servers.target import Target
 
 VERSION = "18.6"
@@ -35,6 +44,7 @@ def _running(prefix: str) -> str:
 class Postgres(Engine):
     dialect = "postgres"
     errors = psycopg.Error
+    session_id = "pg_backend_pid()"
     throwaway_options = {"sslmode": "disable"}  # noqa: RUF012
 
     def connect(self, target: Target) -> Connection:
@@ -66,6 +76,26 @@ class Postgres(Engine):
     def sleep(self, duration_ms: int) -> str:
         return f"pg_sleep({duration_ms / 1000})::text"
 
+    def busy(self, duration_ms: int) -> str:
+        late = f"clock_timestamp() > statement_timestamp() + interval '{duration_ms} ms'"
+        return f"SELECT {{nonce}} FROM (SELECT generate_series(1, 1e15::bigint) AS n) AS s WHERE {late} LIMIT 1"
+
+    def paced_rows(self, duration_ms: int) -> str:
+        rows = f"generate_series(0, {max(duration_ms // ROW_EVERY_MS, 10)})"
+        return f"SELECT {{nonce}}, {self.sleep(ROW_EVERY_MS)}, repeat('x', {ROW_BYTES}) FROM {rows}"
+
+    def insert_after(self, table: str, row_id: int, duration_ms: int) -> str:
+        return f"INSERT INTO {table} SELECT {row_id} FROM pg_sleep({duration_ms / 1000})"
+
+    def cancel_sql(self, session: int) -> str:
+        return f"SELECT pg_cancel_backend({session:d})"
+
+    def set_statement_timeout(self, duration_ms: int) -> str:
+        return f"SET statement_timeout = {duration_ms:d}"
+
+    def error_code(self, error: Any) -> str | None:
+        return getattr(error, "sqlstate", None)
+
     def install(self) -> Path:
         return cache.conda_prefix("postgresql", VERSION)
 
@@ -94,6 +124,6 @@ class Postgres(Engine):
 
     def account_sql(self, target: Target) -> list[str]:
         return [
-            f"CREATE ROLE {target.user} LOGIN PASSWORD '{target.password}'",
+            *(f"CREATE ROLE {user} LOGIN PASSWORD '{target.password}'" for user in (target.user, OTHER_ACCOUNT)),
             f"CREATE DATABASE {target.database} OWNER {target.user}",
         ]

@@ -12,6 +12,8 @@ MODES = {
     "naive": "nothing notices that the caller left",
     "signal": "the platform's own signal, and nothing else",
     "cancel-aware": "skips what has not started, and cancels what is running",
+    "anyio": "in Python, an anyio cancel scope, as Starlette and FastAPI use",
+    "double-cancel": "in Python, task.cancel() twice: the second lands in the clean-up after the first",
 }
 
 
@@ -24,11 +26,17 @@ class SubjectSpec:
     packages: tuple[str, ...] = ()  # what NAME@VERSION sets the version of
     companions: tuple[str, ...] = ()  # what is installed beside them
     versions: tuple[str | None, ...] = (None,)  # what the bare name means; None is cancellab's own environment
+    known_bad: str | None = None  # a version that joins the base cases, as a control
     version: str | None = None  # the one chosen
 
     @property
     def language(self) -> str:
         return "Node.js" if self.adapter.suffix == ".mjs" else "Python"
+
+    @property
+    def usual_modes(self) -> list[str]:
+        every_mode = self.language == "Python" and self.name != "psycopg-pipeline"
+        return list(MODES) if every_mode else ["naive", "signal", "cancel-aware"]
 
     @property
     def label(self) -> str:
@@ -37,14 +45,31 @@ class SubjectSpec:
 
 _PYTHON = Path(__file__).parent / "python/adapters"
 _NODE = Path(__file__).parent / "node/adapters"
+_PSYCOPG = ("psycopg", "psycopg-binary")
 
 # fmt: off
 _SPECS = (
-    SubjectSpec("psycopg", "postgres", _PYTHON / "psycopg_async.py", "psycopg 3, async, in psycopg_pool"),
-    SubjectSpec("psycopg-sync", "postgres", _PYTHON / "psycopg_sync.py", "psycopg 3 in threads, in psycopg_pool"),
+    SubjectSpec("psycopg", "postgres", _PYTHON / "psycopg_async.py", "psycopg 3, async, in psycopg_pool",
+                _PSYCOPG, ("psycopg-pool",), known_bad="3.1.8"),
+    SubjectSpec("psycopg-sync", "postgres", _PYTHON / "psycopg_sync.py", "psycopg 3 in threads, in psycopg_pool",
+                _PSYCOPG, ("psycopg-pool",)),
     SubjectSpec("psycopg-pipeline", "postgres", _PYTHON / "psycopg_pipeline.py",
-                "our own postgres.js-style pool on psycopg's pipeline mode"),
-    SubjectSpec("pymysql", "mysql", _PYTHON / "pymysql_threads.py", "PyMySQL in threads, in SQLAlchemy's QueuePool"),
+                "our own postgres.js-style pool on psycopg's pipeline mode", _PSYCOPG, ("psycopg-pool",)),
+    SubjectSpec("psycopg2", "postgres", _PYTHON / "psycopg2_threads.py",
+                "psycopg2 in threads, in SQLAlchemy's QueuePool", ("psycopg2-binary",), ("sqlalchemy",)),
+    SubjectSpec("asyncpg", "postgres", _PYTHON / "asyncpg_pool.py", "asyncpg", ("asyncpg",)),
+    SubjectSpec("pymysql", "mysql", _PYTHON / "pymysql_threads.py", "PyMySQL in threads, in SQLAlchemy's QueuePool",
+                ("pymysql",), ("sqlalchemy", "cryptography")),
+    SubjectSpec("aiomysql", "mysql", _PYTHON / "aiomysql_pool.py", "aiomysql", ("aiomysql",), ("cryptography",)),
+    SubjectSpec("asyncmy", "mysql", _PYTHON / "asyncmy_pool.py", "asyncmy", ("asyncmy",), ("cryptography",)),
+    SubjectSpec("mysql-connector", "mysql", _PYTHON / "mysql_connector.py", "mysql-connector's asyncio API",
+                ("mysql-connector-python",), ("cryptography",)),
+    SubjectSpec("sqlalchemy-asyncpg", "postgres", _PYTHON / "sqlalchemy_asyncpg.py",
+                "SQLAlchemy's async engine over asyncpg", ("sqlalchemy",), ("greenlet", "asyncpg")),
+    SubjectSpec("sqlalchemy-psycopg", "postgres", _PYTHON / "sqlalchemy_psycopg.py",
+                "SQLAlchemy's async engine over psycopg", ("sqlalchemy",), ("greenlet", *_PSYCOPG)),
+    SubjectSpec("sqlalchemy-aiomysql", "mysql", _PYTHON / "sqlalchemy_aiomysql.py",
+                "SQLAlchemy's async engine over aiomysql", ("sqlalchemy",), ("greenlet", "aiomysql", "cryptography")),
     SubjectSpec("node-pg", "postgres", _NODE / "pg.mjs", "node-postgres", ("pg",), versions=("8.23.1",)),
     SubjectSpec("postgres-js", "postgres", _NODE / "postgres_js.mjs", "postgres.js",
                 ("postgres",), versions=("3.4.9", "4.0.0", "4.4.0")),
@@ -60,6 +85,7 @@ _SPECS = (
 )
 # fmt: on
 SUBJECTS = {spec.name: spec for spec in _SPECS}
+PYTHON_DRIVERS = tuple(spec.name for spec in _SPECS if "anyio" in spec.usual_modes)
 
 
 def choose(typed: str) -> list[SubjectSpec]:
@@ -68,12 +94,11 @@ def choose(typed: str) -> list[SubjectSpec]:
     spec = SUBJECTS[names.resolve("subject", name, SUBJECTS)]
     if not at:
         return [replace(spec, version=version) for version in spec.versions]
-    if not spec.packages:
-        raise BadInput(f"{spec.name} runs only at the version installed with cancellab.")
     if not re.fullmatch(r"\d+\.\d+\.\d+[\w.+-]*", version):
-        raise BadInput(f"{spec.name}@{version}: give an exact version, such as {spec.name}@{spec.versions[-1]}.")
+        raise BadInput(f"{spec.name}@{version}: give an exact version, with all three of its numbers.")
     return [replace(spec, version=version)]
 
 
 def everyone() -> list[SubjectSpec]:
-    return [spec for name in SUBJECTS for spec in choose(name)]
+    controls = [replace(spec, version=spec.known_bad) for spec in _SPECS if spec.known_bad]
+    return [*(spec for name in SUBJECTS for spec in choose(name)), *controls]

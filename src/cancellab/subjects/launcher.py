@@ -4,7 +4,6 @@ import json
 import os
 import socket
 import subprocess
-import sys
 import tempfile
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
@@ -13,7 +12,7 @@ from typing import Protocol
 
 from cancellab.errors import CannotMeasure
 from cancellab.servers.target import PASSWORD_VARIABLES
-from cancellab.subjects import npm
+from cancellab.subjects import npm, pypi
 from cancellab.subjects.catalog import SubjectSpec
 
 
@@ -74,12 +73,12 @@ class NodeLauncher:
 
 class PythonLauncher:
     def __init__(self, spec: SubjectSpec) -> None:
-        self._name = spec.name
+        self._name, python = spec.label, pypi.interpreter(spec)
         self._requests, theirs = socket.socketpair()
         with ExitStack() as stack, theirs:
             self._log = stack.enter_context(tempfile.TemporaryFile("w+"))
             self._nursery = subprocess.Popen(
-                [sys.executable, "-P", str(Path(__file__).parent / "python/nursery.py"), str(spec.adapter)],
+                [python, "-P", str(Path(__file__).parent / "python/nursery.py"), str(spec.adapter)],
                 stdin=theirs.fileno(),
                 stdout=self._log,
                 stderr=self._log,

@@ -7,7 +7,8 @@ from itertools import groupby
 
 from cancellab.analysis import CellResult, Run, TrialResult, spread
 from cancellab.experiments.starvation import ABANDONED, PROBE, StarvationParameters
-from cancellab.replication.claims import Check, Comparison, articles
+from cancellab.replication.articles import articles
+from cancellab.replication.checks import Check, Comparison
 from cancellab.reporting import display, wording
 from cancellab.reporting.display import Html
 

@@ -69,11 +69,16 @@ def strategy_findings(study: Study) -> list[str]:
 def timelines(study: Study) -> Html:
     """One figure for each pattern of verdicts, drawn from the first stack that shows it."""
     patterns: dict[tuple[object, ...], list[list[CellResult]]] = {}
-    for _, group in groupby(study.select(case="base"), wording.stack):
+    for _, group in groupby(study.select(case="base", mode=["naive", "signal", "cancel-aware"]), wording.stack):
         if cells := [cell for cell in group if any(trial.judgement.metrics for trial in cell.trials)]:
-            patterns.setdefault(tuple((c.mode, *c.verdicts) for c in cells), []).append(cells)
+            patterns.setdefault(tuple((c.mode, [*c.verdicts][-1]) for c in cells), []).append(cells)
+    most = max((len(first) for first, *_ in patterns.values()), default=0)
     return display.together(
-        *(timeline(first, [wording.stack(cells[0]) for cells in alike]) for first, *alike in patterns.values())
+        *(
+            timeline(first, [wording.stack(cells[0]) for cells in alike])
+            for first, *alike in patterns.values()
+            if len(first) == most
+        )
     )
 
 
@@ -137,8 +142,34 @@ def _draw_trial(trial: TrialResult, above: Axes, below: Axes) -> None:
 
 
 def findings(study: Study) -> list[str]:
-    return [
-        f"{lead}, {OUTCOMES[verdict]} on {who}: the first probe waited {quantity(cells, 'first_probe_ms', 'ms')}, "
-        f"and abandoned queries held {quantity(cells, 'connection_seconds', 'connection-seconds')}."
-        for lead, verdict, who, cells in wording.per_mode_and_verdict(study.select(case="base"))
-    ] + strategy_findings(study)
+    return (
+        [
+            f"{lead}, {OUTCOMES[verdict]} on {who}: the first probe waited {quantity(cells, 'first_probe_ms', 'ms')}, "
+            f"and abandoned queries held {quantity(cells, 'connection_seconds', 'connection-seconds')}."
+            for lead, verdict, who, cells in wording.per_mode_and_verdict(study.select(case="base"))
+        ]
+        + overload_findings(study)
+        + strategy_findings(study)
+    )
+
+
+def overload(study: Study) -> Html:
+    def peak(cell: CellResult) -> str:
+        return f"peak {quantity([cell], 'peak_active')}, {quantity([cell], 'slow_probes')} slow probes"
+
+    return display.matrix(study.select(case="waves"), peak)
+
+
+def overload_findings(study: Study) -> list[str]:
+    sentences, size = [], study.parameters.pool_size
+    waves = study.select(case="waves")
+    grown = [c for c in wording.by_verdict(waves).get("overloaded", []) if min(c.values("peak_active")) > size]
+    if grown:
+        sentences.append(
+            f"Over waves, {quantity(grown, 'peak_active', 'abandoned queries')} piled up on the server from a pool of "
+            f"{size} while every probe looked healthy, on {wording.listed(f'{c.subject} ({c.mode})' for c in grown)}."
+        )
+    if stuck := wording.by_verdict(study.select(case="no-probes")).get("stuck"):
+        who = wording.listed(f"{wording.stack(cell)} ({cell.mode})" for cell in stuck)
+        sentences.append(f"A request that was already queued was never served on {who}.")
+    return sentences

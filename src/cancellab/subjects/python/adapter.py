@@ -2,8 +2,15 @@
 
 import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from contextlib import AbstractAsyncContextManager, AbstractContextManager
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from contextlib import (
+    AbstractAsyncContextManager,
+    AbstractContextManager,
+    AsyncExitStack,
+    ExitStack,
+    asynccontextmanager,
+    contextmanager,
+)
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -19,6 +26,11 @@ class Settings:
     mode: str
     factors: dict[str, Any]
 
+    def account(self, database_as: str = "database") -> dict[str, Any]:
+        """Keyword arguments for a driver's `connect`, which may have its own word for the database."""
+        named = {key: self.target[key] for key in ("host", "port", "user", "password")}
+        return {**named, database_as: self.target["database"]}
+
 
 @dataclass(frozen=True)
 class Request:
@@ -26,13 +38,19 @@ class Request:
     report: Callable[..., None]  # report(event, **detail), from any thread
 
 
+def libpq(version: int) -> dict[str, str]:
+    return {"libpq": "{}.{}".format(*divmod(version, 10_000))}
+
+
 class BaseAdapter(ABC):
     packages: ClassVar[tuple[str, ...]]  # whose versions to record; the driver first
-    modes: ClassVar[tuple[str, ...]] = ("naive", "signal", "cancel-aware")
+    modes: ClassVar[tuple[str, ...]] = ("naive", "signal", "cancel-aware", "anyio", "double-cancel")
     factors: ClassVar[dict[str, Any]] = {}  # the values of each factor that it can take, or "any"
+    runs_steps: ClassVar[bool] = True  # False if it takes only single statements
 
     recipe: Any = None  # set by `open` in cancel-aware mode
     route: str | None = None  # how that recipe cancels, in a few words
+    to_thread: Any = staticmethod(asyncio.to_thread)  # the host swaps in anyio's
 
     @abstractmethod
     async def open(self, settings: Settings) -> None:
@@ -41,9 +59,12 @@ class BaseAdapter(ABC):
     @abstractmethod
     async def serve(self, request: Request) -> Rows: ...
 
-    @abstractmethod
     def error_code(self, error: BaseException) -> str | None:
         """The server's code for this error, if it came from the server."""
+        error = getattr(error, "orig", None) or error
+        if error.args and isinstance(error.args[0], int) and not isinstance(error, OSError):
+            return str(error.args[0])  # MySQL's drivers
+        return getattr(error, "sqlstate", None) or getattr(error, "pgcode", None)
 
     @classmethod
     def library_versions(cls) -> dict[str, str]:
@@ -51,7 +72,22 @@ class BaseAdapter(ABC):
         return {}
 
     def describe(self, error: BaseException) -> dict[str, Any]:
-        return {"code": self.error_code(error), "error": f"{type(error).__name__}: {error}"}
+        first_line = str(error).partition("\n")[0]
+        return {"code": self.error_code(error), "error": f"{type(error).__name__}: {first_line}"}
+
+    @contextmanager
+    def reporting(self, request: Request) -> Iterator[list[Sequence[Any]]]:
+        """Around the driver's own call, which may outlive the caller. Add its rows to the list."""
+        rows: list[Sequence[Any]] = []
+        request.report("sent")
+        try:
+            yield rows
+        except BaseException as error:
+            request.report("raised", **self.describe(error))
+            raise
+        # A large result is told by its last row, and a large value by its start.
+        rows[:] = [[v[:40] if isinstance(v, str) else v for v in row] for row in (rows[-1:] if rows[9:] else rows)]
+        request.report("returned", rows=rows)
 
 
 class AsyncAdapter(BaseAdapter):
@@ -61,17 +97,43 @@ class AsyncAdapter(BaseAdapter):
     @abstractmethod
     async def execute(self, connection: Any, sql: str) -> Rows: ...
 
+    async def stream(self, connection: Any, sql: str) -> Rows:
+        """Read the rows as they come. An adapter that does lists the factor `stream`."""
+        raise NotImplementedError
+
+    async def begin(self, connection: Any) -> None:
+        await self.execute(connection, "BEGIN")
+
+    @asynccontextmanager
+    async def transaction(self, connection: Any) -> AsyncIterator[Any]:
+        """The usual pattern for a driver with no transaction block of its own."""
+        await self.begin(connection)
+        try:
+            yield
+        except Exception:
+            await connection.rollback()
+            raise
+        await connection.commit()
+
     async def serve(self, request: Request) -> Rows:
         async def work(connection: Any) -> Rows:
-            rows: Rows = []
-            for step in request.steps:
-                request.report("sent")
-                try:
-                    rows = await self.execute(connection, step["sql"])
-                except BaseException as error:
-                    request.report("raised", **self.describe(error))
-                    raise
-                request.report("returned", rows=rows)
+            rows: list[Sequence[Any]] = []
+            async with AsyncExitStack() as transaction:
+                for step in request.steps:
+                    if step["do"] == "begin":
+                        request.report("beginning")
+                        if self.recipe:  # which commits when the work returns
+                            await self.begin(connection)
+                        else:
+                            await transaction.enter_async_context(self.transaction(connection))
+                    elif step["do"] == "commit":
+                        request.report("committing")
+                        await transaction.aclose()
+                    else:
+                        perform = self.stream if step["do"] == "stream" else self.execute
+                        with self.reporting(request) as rows:
+                            rows += await perform(connection, step["sql"])
+            request.report("releasing")
             return rows
 
         if self.recipe:
@@ -90,21 +152,43 @@ class ThreadedAdapter(BaseAdapter):
             cursor.execute(sql)
             return list(cursor.fetchall()) if cursor.description else []
 
+    def stream(self, connection: Any, sql: str) -> Rows:
+        raise NotImplementedError
+
+    @contextmanager
+    def transaction(self, connection: Any) -> Iterator[Any]:
+        self.execute(connection, "BEGIN")
+        try:
+            yield
+        except Exception:
+            self.execute(connection, "ROLLBACK")
+            raise
+        self.execute(connection, "COMMIT")
+
     async def serve(self, request: Request) -> Rows:
         def work(connection: Any) -> Rows:
-            rows: Rows = []
-            for step in request.steps:
-                request.report("sent")
-                try:
-                    rows = self.execute(connection, step["sql"])
-                except Exception as error:
-                    request.report("raised", **self.describe(error))
-                    raise
-                request.report("returned", rows=rows)
+            rows: list[Sequence[Any]] = []
+            with ExitStack() as transaction:
+                for step in request.steps:
+                    if step["do"] == "begin":
+                        request.report("beginning")
+                        if self.recipe:
+                            self.execute(connection, "BEGIN")
+                        else:
+                            transaction.enter_context(self.transaction(connection))
+                    elif step["do"] == "commit":
+                        request.report("committing")
+                        transaction.close()
+                    else:
+                        perform = self.stream if step["do"] == "stream" else self.execute
+                        with self.reporting(request) as rows:
+                            rows += perform(connection, step["sql"])
+            request.report("releasing")
             return rows
 
         def borrow_and_work() -> Rows:
             with self.connection() as connection:
                 return work(connection)
 
-        return await (self.recipe.run(work) if self.recipe else asyncio.to_thread(borrow_and_work))
+        rows: Rows = await (self.recipe.run(work) if self.recipe else self.to_thread(borrow_and_work))
+        return rows

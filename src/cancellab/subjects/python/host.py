@@ -7,7 +7,9 @@ import platform
 import sys
 import threading
 import time
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import ContextVar
 from functools import partial
 from importlib import metadata
 from typing import Any
@@ -16,6 +18,10 @@ from cancellab.subjects.python.adapter import BaseAdapter, Request, Rows, Settin
 
 # A thread for every request: with asyncio's default, results would depend on the number of cores.
 MOST_THREADS = 10_000
+# What the host adds to any adapter that has a recipe.
+HOST_FACTORS = {"signal": ("anyio", "double-cancel"), "cancel": ("forgotten",)}
+
+current_request: ContextVar[str] = ContextVar("current_request")
 
 
 def versions(adapter_class: type[BaseAdapter]) -> dict[str, str]:
@@ -24,28 +30,34 @@ def versions(adapter_class: type[BaseAdapter]) -> dict[str, str]:
 
 
 class Host:
-    def __init__(self, adapter: BaseAdapter) -> None:
-        self._adapter = adapter
-        self._mode = ""
-        self._tasks: dict[str, asyncio.Task[Rows]] = {}
+    def __init__(self, adapter: BaseAdapter, loop: asyncio.AbstractEventLoop) -> None:
+        self._adapter, self._loop = adapter, loop
+        self._signal = ""
+        self._cancellers: dict[str, Callable[[], object]] = {}
+        self._triggers: dict[tuple[str, str], tuple[str, float]] = {}
+        self._background: set[asyncio.Task[Any]] = set()
         self._events = os.fdopen(os.dup(1), "w")
         self._events_lock = threading.Lock()
         os.dup2(2, 1)  # what a driver prints must not pass for an event
 
     def emit(self, event: str, **detail: Any) -> None:
         line = json.dumps({"t_ns": time.monotonic_ns(), "event": event, **detail}, default=str)
+        if trigger := self._triggers.pop((detail.get("request", ""), event), None):
+            name, after_ms = trigger
+            fire = partial(self._loop.call_soon_threadsafe, self._leave, name)
+            # A thread's sleep, since the event loop's timers are only as fine as a millisecond.
+            threading.Timer(after_ms / 1000, fire).start() if after_ms else fire()
         with self._events_lock:
             print(line, file=self._events, flush=True)
 
     async def obey(self) -> None:
-        loop = asyncio.get_running_loop()
-        loop.set_default_executor(ThreadPoolExecutor(MOST_THREADS))
+        self._loop.set_default_executor(ThreadPoolExecutor(MOST_THREADS))
         commands: asyncio.Queue[dict[str, Any]] = asyncio.Queue()
 
         def read() -> None:
             # In a thread, so the subject ends with its input even when a driver blocks the loop.
             for line in sys.stdin:
-                loop.call_soon_threadsafe(commands.put_nowait, json.loads(line))
+                self._loop.call_soon_threadsafe(commands.put_nowait, json.loads(line))
             os._exit(0)
 
         threading.Thread(target=read, daemon=True).start()
@@ -55,25 +67,75 @@ class Host:
 
     async def _open(self, **fields: Any) -> None:
         settings = Settings(**fields)
-        self._mode = settings.mode
+        self._signal = settings.factors.get("signal", settings.mode)
+        if self._signal == "anyio":
+            import anyio.to_thread
+
+            self._adapter.to_thread = partial(anyio.to_thread.run_sync, limiter=anyio.CapacityLimiter(MOST_THREADS))
+            anyio.CancelScope()  # the first one imports anyio's backend
         await self._adapter.open(settings)
+        if self._adapter.recipe:
+            self._watch_cancels(forget=settings.factors.get("cancel") == "forgotten")
         self.emit("opened", route=self._adapter.route)
+
+    def _watch_cancels(self, forget: bool) -> None:
+        """Report each cancel. `forget` spoils the recipe on purpose, as a control: it does not wait for one."""
+        interrupt = self._adapter.recipe.interrupt
+
+        async def watched(*arguments: Any) -> None:
+            self.emit("cancelling", request=current_request.get())
+            if forget:
+                self._keep(asyncio.create_task(interrupt(*arguments)))
+            else:
+                await interrupt(*arguments)
+
+        self._adapter.recipe.interrupt = watched
 
     async def _submit(self, requests: list[dict[str, Any]]) -> None:
         for request in requests:
-            report = partial(self.emit, request=request["name"])
-            report("submitted")
-            task = asyncio.create_task(self._adapter.serve(Request(request["steps"], report)))
-            task.add_done_callback(partial(self._settled, request["name"]))
-            self._tasks[request["name"]] = task
+            if at := request.get("abort_at"):
+                self._triggers[at["request"], at["event"]] = request["name"], at["after_ms"]
+        for request in requests:
+            self._start(request["name"], request["steps"])
+
+    def _start(self, name: str, steps: list[dict[str, Any]]) -> None:
+        request = Request(steps, partial(self.emit, request=name))
+        current_request.set(name)
+        if self._signal == "anyio":
+            import anyio
+
+            scope = anyio.CancelScope()
+            task = asyncio.create_task(self._serve_in(scope, request))
+            self._cancellers[name] = scope.cancel
+        else:
+            task = asyncio.create_task(self._adapter.serve(request))
+            self._cancellers[name] = task.cancel
+        task.add_done_callback(partial(self._settled, name))
+        self._keep(task)
+        request.report("submitted")
+
+    async def _serve_in(self, scope: Any, request: Request) -> Rows:
+        with scope:
+            return await self._adapter.serve(request)
+        raise asyncio.CancelledError
 
     async def _abort(self, requests: list[str]) -> None:
         for name in requests:
-            self.emit("aborted", request=name)
-            if self._mode != "naive":
-                self._tasks[name].cancel()
+            self._leave(name)
+
+    def _leave(self, name: str) -> None:
+        self.emit("aborted", request=name)
+        if self._signal != "naive" and (cancel := self._cancellers.get(name)):
+            cancel()
+            if self._signal == "double-cancel":
+                self._loop.call_soon(cancel)  # once the first has been delivered, so it lands in the clean-up
+
+    def _keep(self, task: asyncio.Task[Any]) -> None:
+        self._background.add(task)
+        task.add_done_callback(self._background.discard)
 
     def _settled(self, name: str, task: asyncio.Task[Rows]) -> None:
+        del self._cancellers[name]
         if task.cancelled():
             self.emit("settled", request=name, outcome="rejected", code=None, error="CancelledError")
         elif error := task.exception():
@@ -83,14 +145,16 @@ class Host:
 
 
 def serve(adapter_class: type[BaseAdapter], known_versions: dict[str, str]) -> None:
-    host = Host(adapter_class())
+    # Not asyncio.run: after a failure it would wait for blocked threads before the error is shown.
+    loop = asyncio.new_event_loop()
+    asyncio.set_event_loop(loop)
+    host = Host(adapter_class(), loop)
     host.emit(
         "hello",
         pid=os.getpid(),
         version=known_versions[adapter_class.packages[0]],
         versions=known_versions,
         modes=adapter_class.modes,
-        factors=adapter_class.factors,
+        factors=({"steps": (True,), **HOST_FACTORS} if adapter_class.runs_steps else {}) | adapter_class.factors,
     )
-    # Not asyncio.run: after a failure it would wait for blocked threads before the error is shown.
-    asyncio.new_event_loop().run_until_complete(host.obey())
+    loop.run_until_complete(host.obey())

@@ -13,6 +13,7 @@ import signal
 import socket
 import sys
 import traceback
+from contextlib import suppress
 from pathlib import Path
 from types import ModuleType
 
@@ -33,6 +34,8 @@ def main() -> None:
 
     adapter_class = load("adapter", Path(sys.argv[1])).Adapter
     versions = host.versions(adapter_class)
+    with suppress(ImportError):  # or each subject in mode anyio would import it anew
+        import anyio._backends._asyncio  # noqa: F401
     gc.freeze()  # a collection would copy every inherited page, in the middle of a trial
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     requests = socket.socket(fileno=os.dup(0))

@@ -14,7 +14,7 @@ MORE_THAN_A_SOCKET_HOLDS = 16 << 20
 
 
 class Adapter(PsycopgAdapter, AsyncAdapter):
-    factors = PsycopgAdapter.factors | {"block": ("await", "execute", "fetch", "sync", "exit")}
+    factors = PsycopgAdapter.factors | {"block": ("await", "execute", "fetch", "sync", "exit"), "stream": (True,)}
 
     async def open(self, settings: Settings) -> None:
         self.block = settings.factors.get("block")
@@ -27,6 +27,12 @@ class Adapter(PsycopgAdapter, AsyncAdapter):
 
     def connection(self) -> AbstractAsyncContextManager[Any]:
         return self.pool.connection()
+
+    def transaction(self, connection: Any) -> Any:
+        return connection.transaction()
+
+    async def stream(self, connection: Any, sql: str) -> Rows:
+        return [row async for row in connection.cursor().stream(sql)]
 
     async def execute(self, connection: Any, sql: str) -> Rows:
         cursor = await connection.execute(sql)

@@ -5,26 +5,22 @@ from typing import Any
 import psycopg
 
 from cancellab.recipes.for_psycopg import Route, pg_cancel_backend
-from cancellab.subjects.python.adapter import BaseAdapter, Settings
+from cancellab.subjects.python.adapter import BaseAdapter, Settings, libpq
 
 
 def connect_arguments(settings: Settings) -> dict[str, Any]:
-    target = settings.target
-    account = {key: target[key] for key in ("host", "port", "user", "password")}
-    return {**account, "dbname": target["database"], "autocommit": True, **target["options"]}
+    return {**settings.account("dbname"), "autocommit": True, **settings.target["options"]}
 
 
 class PsycopgAdapter(BaseAdapter):
     packages = ("psycopg", "psycopg-pool")
     factors = {"route": ("pg_cancel_backend",)}  # noqa: RUF012
+    if not hasattr(psycopg.Connection, "cancel_safe"):  # before 3.2
+        modes = tuple(mode for mode in BaseAdapter.modes if mode != "cancel-aware")
 
     @classmethod
     def library_versions(cls) -> dict[str, str]:
-        major, minor = divmod(psycopg.pq.version(), 10_000)
-        return {"libpq": f"{major}.{minor}"}
-
-    def error_code(self, error: BaseException) -> str | None:
-        return getattr(error, "sqlstate", None)
+        return libpq(psycopg.pq.version())
 
     async def cancel_route(self, settings: Settings) -> Route | None:
         self.route = settings.factors.get("route", "cancel request")

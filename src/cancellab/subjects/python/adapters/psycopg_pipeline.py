@@ -13,6 +13,8 @@ from cancellab.subjects.python.pipelined_pool import POLICIES, PipelinedPool, ro
 
 
 class Adapter(PsycopgAdapter):
+    modes = ("naive", "signal", "cancel-aware")
+    runs_steps = False
     factors = {"policy": POLICIES, "sync": ("each", "shared"), "max_pipeline": "any", "reserved": (True,)}  # noqa: RUF012
 
     async def open(self, settings: Settings) -> None:

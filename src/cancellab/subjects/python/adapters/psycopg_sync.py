@@ -20,3 +20,6 @@ class Adapter(PsycopgAdapter, ThreadedAdapter):
 
     def connection(self) -> AbstractContextManager[Any]:
         return self.pool.connection()
+
+    def transaction(self, connection: Any) -> Any:
+        return connection.transaction()

@@ -7,19 +7,19 @@ import pymysql
 from sqlalchemy.pool import QueuePool
 
 from cancellab.recipes.for_pymysql import ThreadedCancelSafe
-from cancellab.subjects.python.adapter import Settings, ThreadedAdapter
+from cancellab.subjects.python.adapter import Rows, Settings, ThreadedAdapter
 
 
 class Adapter(ThreadedAdapter):
     packages = ("pymysql", "sqlalchemy")
+    factors = {"stream": (True,)}  # noqa: RUF012
 
     async def open(self, settings: Settings) -> None:
-        target = settings.target
-        account = {key: target[key] for key in ("host", "port", "user", "database")}
+        # As text, PyMySQL would send the password in Latin-1.
+        account = settings.account() | {"password": settings.target["password"].encode()}
 
         def connect() -> Any:
-            password = target["password"].encode()  # as text, PyMySQL would send it in Latin-1
-            return pymysql.connect(**account, password=password, autocommit=True, **target["options"])
+            return pymysql.connect(**account, autocommit=True, **settings.target["options"])
 
         self.pool = QueuePool(connect, pool_size=settings.pool_size, max_overflow=0)
         if settings.mode == "cancel-aware":
@@ -28,5 +28,7 @@ class Adapter(ThreadedAdapter):
     def connection(self) -> AbstractContextManager[Any]:
         return closing(self.pool.connect())
 
-    def error_code(self, error: BaseException) -> str | None:
-        return str(error.args[0]) if isinstance(error, pymysql.MySQLError) and error.args else None
+    def stream(self, connection: Any, sql: str) -> Rows:
+        with connection.cursor(pymysql.cursors.SSCursor) as cursor:
+            cursor.execute(sql)
+            return list(cursor)

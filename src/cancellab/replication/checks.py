@@ -1,27 +1,12 @@
-"""Read the published claims, and check each against a run."""
+"""Check each published claim against a run."""
 
 import statistics
 from collections import Counter
 from dataclasses import dataclass
-from functools import cache
-from pathlib import Path
 from typing import Any
 
-import yaml
-
 from cancellab.analysis import CellResult, Run, Study
-
-Published = float | str | list[float]
-
-
-@dataclass(frozen=True)
-class Claim:
-    table: str
-    experiment: str
-    subject: str
-    mode: str
-    case: str
-    figures: dict[str, Published]
+from cancellab.replication.articles import Claim, Published, articles, claims
 
 
 @dataclass(frozen=True)
@@ -46,32 +31,6 @@ class Check:
         return "reproduced" if all(comparison.agrees for comparison in self.comparisons) else "differs"
 
 
-@cache
-def articles() -> dict[str, Any]:
-    content: dict[str, Any] = yaml.safe_load(Path(__file__).with_name("articles.yaml").read_bytes())
-    return content
-
-
-def claims() -> list[Claim]:
-    found = []
-    for table in articles()["tables"]:
-        for row in table["rows"]:
-            figures = dict(zip(table["columns"], row, strict=True) if "columns" in table else row)
-            subject, mode = figures.pop("subject"), figures.pop("mode", table.get("mode"))
-            found.append(
-                Claim(table["title"], table["experiment"], subject, mode, figures.pop("case", "base"), figures)
-            )
-    return found
-
-
-def subjects_by_experiment() -> dict[str, list[str]]:
-    subjects: dict[str, list[str]] = {}
-    for claim in claims():
-        if claim.subject not in subjects.setdefault(claim.experiment, []):
-            subjects[claim.experiment].append(claim.subject)
-    return subjects
-
-
 def check_all(run: Run) -> list[Check]:
     return [check(claim, run.studies.get(claim.experiment)) for claim in claims()]
 
@@ -82,7 +41,7 @@ def check(claim: Claim, study: Study | None) -> Check:
     cells = [cell for cell in cells if version in ("", cell.version) and cell.server not in ("mariadb", "pgbouncer")]
     if not study or not cells:
         return Check(claim, why_not="this run has no such cell")
-    if changed := [k for k, v in study.parameters.model_dump(exclude_defaults=True).items() if k != "repeats"]:
+    if changed := [k for k, v in study.parameters.model_dump(exclude_defaults=True).items() if "repeats" not in k]:
         return Check(claim, why_not=f"this run changed {', '.join(changed)}")
     cell = cells[0]
     if set(cell.verdicts) <= {"invalid", "not-measured"}:

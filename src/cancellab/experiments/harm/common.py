@@ -1,0 +1,95 @@
+"""What the parts of `harm` share."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Self
+
+from pydantic import Field, model_validator
+
+from cancellab.experiments.base import Case, Demands, Judgement, Milliseconds, Parameters, Whole
+
+if TYPE_CHECKING:
+    from cancellab.evidence import Evidence
+    from cancellab.runner.context import Request, TrialContext
+
+TARGET = "target"
+FEW = ("psycopg", "asyncpg", "pymysql")
+CANCELLING = ("signal", "anyio", "double-cancel", "cancel-aware")
+# A savepoint is refused outside a transaction: PostgreSQL at SAVEPOINT, MySQL at RELEASE.
+NO_TRANSACTION_CODES, FAILED_TRANSACTION_CODE = ("25P01", "1305"), "25P02"
+
+# From worst to best, the count that earns each verdict.
+HARMS = {
+    "wrong_results": "wrong-rows",
+    "innocent_killed": "innocent-killed",
+    "open_transactions": "open-transaction",
+    "connections_lost": "connection-lost",
+    "surprise_commits": "write-committed",
+    "callers_held": "held",
+}
+
+
+class HarmParameters(Parameters):
+    pool_size: Whole = Field(default=2, ge=2, le=20, description="connections in the sweep of phases; otherwise 1")
+    hold_ms: Milliseconds = Field(default=1000, description="how long a blocked statement stays blocked")
+    abort_after_ms: Milliseconds = Field(default=200, description="from first seen running to the abort")
+    round_trip_ms: Whole = Field(default=20, ge=10, le=200, description="added so that every phase takes time")
+    races: Whole = Field(default=200, ge=20, le=20_000, description="cancels aimed at a query's end, in one trial")
+    race_ms: Whole = Field(default=3, ge=1, le=100, description="how long that query takes")
+    silence_ms: Milliseconds = Field(default=12_000, description="how long a silent server is waited for")
+
+    @model_validator(mode="after")
+    def _abort_comes_first(self) -> Self:
+        if self.abort_after_ms >= self.hold_ms:
+            raise ValueError(f"abort_after_ms ({self.abort_after_ms}) must be less than hold_ms ({self.hold_ms})")
+        return self
+
+
+@dataclass(frozen=True)
+class Part:
+    """One question: its cases, whose factor `part` is its name, and how they are run and judged."""
+
+    cases: Sequence[Case]
+    demands: Callable[[HarmParameters], Demands]
+    trial: Callable[[TrialContext, HarmParameters], Awaitable[None]]
+    judge: Callable[[Evidence, HarmParameters], Judgement]
+
+
+def judged(metrics: Mapping[str, float | None], **notes: str | None) -> Judgement:
+    verdict = next((verdict for count, verdict in HARMS.items() if metrics.get(count)), "unharmed")
+    return Judgement(verdict, metrics=metrics, notes=notes)
+
+
+def borrower(context: TrialContext, name: str, first_statement: str) -> Request:
+    """Runs a statement, then finds out whether it is inside a transaction that it never began."""
+    return context.request(name, "borrower", first_statement, "SAVEPOINT probe", "RELEASE SAVEPOINT probe")
+
+
+def borrowers_fate(evidence: Evidence, name: str) -> str:
+    """The name of the count in HARMS that this borrower adds to, or "fine"."""
+    answer, settled = evidence.first("returned", name), evidence.first("settled", name)
+    code = settled.detail.get("code") if settled else None
+    if answer and [row[0] for row in answer.detail["rows"]] != [evidence.planned(name)["nonce"]]:
+        return "wrong_results"
+    if not settled:
+        return "connections_lost"
+    if settled.detail["outcome"] == "resolved" or code == FAILED_TRANSACTION_CODE:
+        return "open_transactions"
+    if answer and code in NO_TRANSACTION_CODES:
+        return "innocent_killed" if sleep_was_killed(answer.detail["rows"]) else "fine"
+    return "innocent_killed"
+
+
+def sleep_was_killed(rows: Sequence[Sequence[object]]) -> bool:
+    """MySQL's SLEEP(), in the second column, returns 1 instead of failing."""
+    return bool(rows) and len(rows[0]) > 1 and rows[0][1] == 1
+
+
+def not_running(evidence: Evidence) -> Judgement | None:
+    """The usual precondition: the observer saw the target running at the abort."""
+    abort_ns = evidence.time("aborted", TARGET)
+    if abort_ns and evidence.active([TARGET])[evidence.poll_before(abort_ns)]:
+        return None
+    return Judgement("invalid", "the observer did not see the statement running at the abort" + evidence.first_error())

@@ -1,0 +1,100 @@
+"""Aim cancels at a query's end. Does one that comes too late kill the next query?"""
+
+from __future__ import annotations
+
+import random
+from collections import Counter
+from itertools import pairwise
+from typing import TYPE_CHECKING
+
+from cancellab.experiments.base import Case, Demands, Judgement
+from cancellab.experiments.harm.common import FEW, HarmParameters, Part, judged, sleep_was_killed
+
+if TYPE_CHECKING:
+    from cancellab.evidence import Evidence
+    from cancellab.runner.context import TrialContext
+
+ROUND = 10
+FIRST_ID = 2
+SCATTER_MS, STEP_MS = 0.4, 0.5
+
+
+async def trial(context: TrialContext, p: HarmParameters) -> None:
+    """The target inserts a row as it ends, so the table says on which side of its end each cancel fell."""
+    if round_trip_ms := context.case.factors.get("added_round_trip_ms", 0):
+        await context.through_relay(round_trip_ms)
+    subject = await context.subject(pool_size=1, steps=True)
+    await context.make_table()
+    engine, scatter = context.engine, random.Random(context.trial.id)
+    innocent_sql = f"SELECT {{nonce}}, {engine.sleep(p.race_ms)}, {engine.session_id}"
+    aim_ms = p.race_ms * 0.7
+    await context.begin()
+
+    for first in range(0, p.races, ROUND):
+        numbers = range(first, min(first + ROUND, p.races))
+        for number in numbers:
+            insert = engine.insert_after(context.table, FIRST_ID + number, p.race_ms)
+            target = context.request(f"t{number}", "target", insert, answers=False)
+            innocent = context.request(f"n{number}", "innocent", innocent_sql)
+            after_ms = max(aim_ms + scatter.uniform(-SCATTER_MS, SCATTER_MS), 0.01)
+            subject.send(context.submit(target.aborting_at("sent", after_ms), innocent))
+            served = False
+            async with context.giving_up_at(context.elapsed_ms() + p.settle_ms):
+                served = bool(await subject.settled([target.name, innocent.name]))
+            if not served:
+                return await context.read_table()
+        count = f"SELECT count(*) FROM {context.table} WHERE id >= {FIRST_ID + first}"
+        [(too_late,)] = await context.station.admin.execute(count)
+        aim_ms = max(aim_ms + STEP_MS * (1 - 2 * too_late / len(numbers)), 0)  # towards half and half
+    await context.read_table()
+
+
+def judge(evidence: Evidence, p: HarmParameters) -> Judgement:
+    table = evidence.first("table")
+    written = set(table.detail["ids"] if table else ())
+    sides: Counter[str] = Counter()
+    targets = evidence.named("target")
+    for number, name in enumerate(targets):
+        raised = evidence.first("raised", name)
+        if evidence.first("cancelling", name) or (raised and "CancelledError" in raised.detail["error"]):
+            sides["after" if FIRST_ID + number in written else "before"] += 1
+    if not sides:
+        return Judgement("invalid", "no cancel was sent while a query was out" + evidence.first_error())
+
+    wrong = evidence.wrong_results()
+    answers = [evidence.first("settled", name) for name in evidence.named("innocent") if name not in wrong]
+    rows = [answer.detail.get("rows") for answer in answers if answer]
+    sessions = [found[0][2] for found in rows if found]
+    return judged(
+        {
+            "races": len(targets),
+            "landed_before": sides["before"],
+            "landed_after": sides["after"],
+            "innocent_killed": sum(not found or sleep_was_killed(found) for found in rows),
+            "wrong_results": len(wrong),
+            "connections_lost": answers.count(None),
+            "discarded": sum(before != after for before, after in pairwise(sessions)),
+        },
+        route=evidence.route(),
+    )
+
+
+def _case(name: str, description: str, subjects: tuple[str, ...], mode: str = "cancel-aware", **factors: str) -> Case:
+    return Case(name, description, {"part": "race"}, factors, subjects, (mode,))
+
+
+FORGOTTEN = "the control: the connection is reused while the cancel is still on its way"
+RACE = Part(
+    cases=[
+        _case("race", "cancels are aimed at a query's end, and each is awaited before the connection is reused", FEW),
+        _case("race-forgotten", FORGOTTEN, ("psycopg", "pymysql"), cancel="forgotten"),
+        _case("race-pg_cancel_backend", "the race, with pg_cancel_backend()", ("psycopg",), route="pg_cancel_backend"),
+        _case(
+            "race-pg_cancel_backend-forgotten", FORGOTTEN, ("psycopg",), route="pg_cancel_backend", cancel="forgotten"
+        ),
+        _case("race-driver", "the race, with the driver's own cancel", ("psycopg", "asyncpg"), "signal"),
+    ],
+    demands=lambda p: Demands(p.races * (2 * p.race_ms + 3), 4, ((0, 1),), alone=True, may_take_ms=200 * p.races),
+    trial=trial,
+    judge=judge,
+)

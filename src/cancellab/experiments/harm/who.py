@@ -1,0 +1,66 @@
+"""Can a driver tell who cancelled its query? And who is allowed to?"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from cancellab.experiments.base import Case, Demands, Judgement
+from cancellab.experiments.harm.common import TARGET, HarmParameters, Part, judged
+
+if TYPE_CHECKING:
+    from cancellab.evidence import Evidence
+    from cancellab.runner.context import TrialContext
+
+BY = {
+    "caller": "a lock wait is cancelled by its own caller",
+    "timeout": "a lock wait is ended by the server's statement timeout",
+    "administrator": "a lock wait is cancelled from another session of the same account",
+    "other-account": "another ordinary account tries to cancel a lock wait",
+}
+
+
+async def trial(context: TrialContext, p: HarmParameters) -> None:
+    by, engine = context.case.factors["by"], context.engine
+    sender = context.other_account() if by == "other-account" else context.station.admin
+    subject = await context.subject(pool_size=1, steps=True)
+    lock = await context.lock_row()
+    limit = [engine.set_statement_timeout(p.abort_after_ms)] if by == "timeout" else []
+    target = context.request(TARGET, None, *limit, f"SELECT {{nonce}} FROM {context.table} WHERE id = 1 FOR UPDATE")
+    await context.begin()
+
+    subject.send(context.submit(target))
+    context.spawn(lock.release_at(p.hold_ms))
+    await context.at(p.abort_after_ms)
+    if by == "caller":
+        subject.send(context.abort(target))
+    elif by != "timeout" and (session := context.watch.session_of(TARGET)):
+        try:
+            await sender.execute(engine.cancel_sql(session))
+        except engine.errors as error:
+            context.note("refused", code=engine.error_code(error), error=str(error).partition("\n")[0])
+    async with context.giving_up_at(p.hold_ms + p.settle_ms):
+        await subject.settled([TARGET])
+        await subject.event("raised" if by == "caller" else "settled", TARGET)
+
+
+def judge(evidence: Evidence, p: HarmParameters) -> Judgement:
+    if not evidence.last_seen(TARGET):
+        return Judgement("invalid", "the observer never saw the query waiting" + evidence.first_error())
+    raised, refused = evidence.first("raised", TARGET), evidence.first("refused")
+    return judged(
+        {"wrong_results": len(evidence.wrong_results())},
+        code=raised.detail["code"] if raised else "none",
+        message=raised.detail["error"] if raised else "the query ran to its end",
+        refusal=f"{refused.detail['code']}: {refused.detail['error']}" if refused else None,
+    )
+
+
+WHO = Part(
+    cases=[
+        Case(f"by-{by}", words, {"part": "who", "by": by}, subjects=("psycopg", "pymysql"), modes=("cancel-aware",))
+        for by, words in BY.items()
+    ],
+    demands=lambda p: Demands(p.hold_ms, connections=5, windows_ms=((0, 25),)),
+    trial=trial,
+    judge=judge,
+)

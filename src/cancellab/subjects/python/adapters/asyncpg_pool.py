@@ -1,0 +1,33 @@
+"""asyncpg, in its own pool."""
+
+from typing import Any
+
+import asyncpg
+
+from cancellab.recipes.for_asyncpg import AsyncCancelSafe
+from cancellab.subjects.python.adapter import AsyncAdapter, Rows, Settings
+from cancellab.subjects.python.adapters.tls import asyncpg_options
+
+
+class Adapter(AsyncAdapter):
+    packages = ("asyncpg",)
+    factors = {"stream": (True,)}  # noqa: RUF012
+
+    async def open(self, settings: Settings) -> None:
+        options = asyncpg_options(settings.target["options"])
+        self.pool = await asyncpg.create_pool(**settings.account(), **options, min_size=0, max_size=settings.pool_size)
+        if settings.mode == "cancel-aware":
+            self.recipe, self.route = AsyncCancelSafe(self.pool), "cancel request"
+
+    def connection(self) -> Any:
+        return self.pool.acquire()
+
+    def transaction(self, connection: Any) -> Any:
+        return connection.transaction()
+
+    async def execute(self, connection: Any, sql: str) -> Rows:
+        return [tuple(record) for record in await connection.fetch(sql)]
+
+    async def stream(self, connection: Any, sql: str) -> Rows:
+        async with connection.transaction():
+            return [tuple(record) async for record in connection.cursor(sql)]

@@ -1,0 +1,47 @@
+"""mysql-connector's asyncio API: its own pool, or one bare connection that requests take turns on."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from functools import partial
+from typing import Any
+
+from mysql.connector import aio
+
+from cancellab.recipes.for_mysql_connector import AsyncCancelSafe
+from cancellab.subjects.python.adapter import AsyncAdapter, Rows, Settings
+
+
+class Adapter(AsyncAdapter):
+    packages = ("mysql-connector-python",)
+    factors = {"pool": ("bare",)}  # noqa: RUF012
+
+    async def open(self, settings: Settings) -> None:
+        arguments = {**settings.account(), "autocommit": True, **settings.target["options"]}
+        self.bare, self.turn = None, asyncio.Lock()
+        if settings.factors.get("pool") == "bare":
+            self.bare = await aio.connect(**arguments)
+            return
+        self.pool = aio.MySQLConnectionPool(pool_size=settings.pool_size, **arguments)
+        await self.pool.initialize_pool()  # this pool cannot start empty
+        if settings.mode == "cancel-aware":
+            recipe = AsyncCancelSafe(self.pool, partial(aio.connect, **arguments))
+            self.recipe, self.route = await recipe.__aenter__(), "KILL QUERY"
+
+    @asynccontextmanager
+    async def connection(self) -> AsyncIterator[Any]:
+        if self.bare:
+            async with self.turn:
+                yield self.bare
+        else:
+            async with await self.pool.get_connection() as connection:
+                yield connection
+
+    async def execute(self, connection: Any, sql: str) -> Rows:
+        async with await connection.cursor() as cursor:
+            await cursor.execute(sql)
+            return list(await cursor.fetchall()) if cursor.description else []
+
+    def error_code(self, error: BaseException) -> str | None:
+        number = getattr(error, "errno", None) or 0
+        return str(number) if number > 0 and not isinstance(error, OSError) else None

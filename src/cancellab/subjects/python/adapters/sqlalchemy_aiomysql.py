@@ -1,0 +1,18 @@
+"""SQLAlchemy's async engine over aiomysql."""
+
+from typing import Any
+
+import aiomysql  # noqa: F401
+import sqlalchemy.dialects.mysql.aiomysql  # noqa: F401  # once, before subjects are forked
+
+from cancellab.subjects.python.adapter import Settings
+from cancellab.subjects.python.adapters import tls
+from cancellab.subjects.python.adapters.sqlalchemy_common import SqlalchemyAdapter
+
+
+class Adapter(SqlalchemyAdapter):
+    packages = ("sqlalchemy", "aiomysql")
+    scheme = "mysql+aiomysql"
+
+    def connect_arguments(self, settings: Settings) -> dict[str, Any]:
+        return settings.account("db") | {"ssl": tls.context(settings.target["options"])}

@@ -1,0 +1,49 @@
+"""What the subjects on SQLAlchemy's async engine share."""
+
+from abc import abstractmethod
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Any, ClassVar
+
+from sqlalchemy.ext.asyncio import AsyncEngine, create_async_engine
+
+from cancellab.recipes.for_sqlalchemy import AsyncCancelSafe
+from cancellab.subjects.python.adapter import AsyncAdapter, Rows, Settings
+
+
+class SqlalchemyAdapter(AsyncAdapter):
+    scheme: ClassVar[str]
+
+    @abstractmethod
+    def connect_arguments(self, settings: Settings) -> dict[str, Any]: ...
+
+    def make_engine(self, settings: Settings, size: int) -> AsyncEngine:
+        arguments = self.connect_arguments(settings)
+        return create_async_engine(
+            f"{self.scheme}://", connect_args=arguments, pool_size=size, max_overflow=0, isolation_level="AUTOCOMMIT"
+        )
+
+    async def open(self, settings: Settings) -> None:
+        self.engine = self.make_engine(settings, settings.pool_size)
+        if settings.mode == "cancel-aware":
+            control = self.control = self.make_engine(settings, 1) if self.scheme.startswith("mysql") else None
+            if control:
+                await (await control.connect()).close()  # ahead of the first cancel
+            self.recipe = AsyncCancelSafe(self.engine, control)
+            self.route = "KILL QUERY" if control else "cancel request"
+
+    def connection(self) -> Any:
+        return self.engine.connect()
+
+    async def begin(self, connection: Any) -> None:
+        await connection.execution_options(isolation_level="READ COMMITTED")  # BEGIN goes with the first statement
+
+    @asynccontextmanager
+    async def transaction(self, connection: Any) -> AsyncIterator[Any]:
+        await self.begin(connection)
+        async with connection.begin():
+            yield
+
+    async def execute(self, connection: Any, sql: str) -> Rows:
+        result = await connection.exec_driver_sql(sql)
+        return [tuple(row) for row in result] if result.returns_rows else []

@@ -1,0 +1,72 @@
+import pytest
+from support import cancellab, settings
+
+from cancellab.analysis import open_run
+from cancellab.reporting.chapters import harm
+
+SUBJECTS = ["psycopg", "psycopg2", "pymysql", "mysql-connector"]
+
+
+@pytest.fixture(scope="module")
+def study(tmp_path_factory):
+    """On throwaways, since one case needs a second account."""
+    out = tmp_path_factory.mktemp("harm")
+    values = settings(races=100, silence_ms=2000, hold_ms=800, round_trip_ms=30)
+    modes = "--mode=signal", "--mode=cancel-aware", "--mode=naive"
+    cancellab("run", "harm", "--repeats=1", *(f"--subject={name}" for name in SUBJECTS), *modes, *values, "--out", out)
+    return open_run(out).studies["harm"]
+
+
+@pytest.mark.parametrize(
+    ("case", "subject", "mode", "verdict"),
+    [
+        ("insert-autocommit", "pymysql", "signal", "write-committed"),
+        ("update-autocommit", "pymysql", "cancel-aware", "unharmed"),
+        ("update-transaction", "pymysql", "signal", "write-committed"),
+        ("insert-transaction", "psycopg", "signal", "unharmed"),
+        ("insert-commit", "psycopg", "cancel-aware", "write-committed"),
+        ("next-borrower-bare", "mysql-connector", "signal", "wrong-rows"),
+        ("next-borrower-control", "mysql-connector", "naive", "open-transaction"),
+        ("phases", "mysql-connector", "signal", "connection-lost"),
+        ("silent-cancel", "psycopg", "signal", "held"),
+        ("race-forgotten", "psycopg", "cancel-aware", "innocent-killed"),
+    ],
+)
+def test_each_check_can_fire(study, case, subject, mode, verdict):
+    [cell] = study.select(case=case, subject=subject, mode=mode)
+    assert cell.verdicts == {verdict: 1}
+
+
+def test_the_recipes_do_no_harm(study):
+    cases = ["next-borrower", "phases", "race", "silent-query", "silent-cancel"]
+    cells = study.select(mode="cancel-aware", case=cases)
+    assert {cell.case for cell in cells} == set(cases)
+    assert [(cell.subject, cell.case, cell.verdicts) for cell in cells if cell.verdicts != {"unharmed": 1}] == []
+
+
+def test_races_land_on_both_sides_of_the_end(study):
+    for cell in study.select(case="race"):
+        assert min(*cell.values("landed_before"), *cell.values("landed_after")) > 0
+
+
+def test_the_code_does_not_say_who_cancelled_and_a_stranger_may_not(study):
+    cells = {(cell.subject, cell.factors["by"]): cell for cell in harm.part(study, "who")}
+    for by in ("caller", "timeout", "administrator"):
+        assert cells["psycopg", by].notes("code") == {"57014": 1}
+    assert cells["pymysql", "administrator"].notes("code") == {"1317": 1}
+    assert cells["pymysql", "timeout"].notes("code") == {"3024": 1}
+    for subject, code in (("psycopg", "42501"), ("pymysql", "1095")):
+        [refusal] = cells[subject, "other-account"].notes("refusal")
+        assert refusal.startswith(code)
+
+
+def test_a_second_account_is_not_made_on_someone_elses_server(measure):
+    [cell] = open_run(measure("harm", "--case=by-other-account", on=["mysql"])).studies["harm"].cells
+    assert cell.verdicts == {"not-measured": 1}
+
+
+def test_the_chapter_states_what_was_found(study):
+    text = " ".join(harm.findings(study))
+    assert "killed the next query in 0 of 300" in text
+    assert "mysql-connector" in text
+    assert "after connecting" in harm.phases(study)
