@@ -31,7 +31,7 @@ def run() -> Iterator[Result]:
         yield Result(f"{cell.subject}: most on the server in 20 waves", f"{peak}", f"{POOL_SIZE}", peak <= POOL_SIZE)
     with running(map(choose, ("postgres", "mysql"))) as servers:
         for name in PYTHON_DRIVERS:
-            ours, articles, bare = asyncio.run(_throughput(name, servers[SUBJECTS[name].dialect]))
+            ours, articles, bare = asyncio.run(_throughput(name, servers[str(SUBJECTS[name].dialect)]))
             measured = f"{ours:.0%} of the bare {bare:,.0f} a second ({(1 / ours - 1) * 1e6 / bare:+.0f} µs a query)"
             measured += f"; the article's recipe {articles:.0%}"
             yield Result(f"{name}: throughput", measured, "90%", ours >= 0.9)

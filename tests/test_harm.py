@@ -11,7 +11,7 @@ SUBJECTS = ["psycopg", "psycopg2", "pymysql", "mysql-connector"]
 def study(tmp_path_factory):
     """On throwaways, since one case needs a second account."""
     out = tmp_path_factory.mktemp("harm")
-    values = settings(races=100, silence_ms=2000, hold_ms=800, round_trip_ms=30)
+    values = settings(races=100, silence_ms=6500, hold_ms=800, round_trip_ms=30)
     modes = "--mode=signal", "--mode=cancel-aware", "--mode=naive"
     cancellab("run", "harm", "--repeats=1", *(f"--subject={name}" for name in SUBJECTS), *modes, *values, "--out", out)
     return open_run(out).studies["harm"]

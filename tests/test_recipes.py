@@ -174,6 +174,35 @@ def test_a_silent_connection_is_given_up_and_replaced(bench):
         relay_loop.call_soon_threadsafe(relay_loop.stop)
 
 
+def test_mysql_connectors_pool_survives_unread_results_and_a_silent_checkout(targets):
+    async def half_read(connection):
+        cursor = await connection.cursor()
+        await cursor.execute("SELECT 1 UNION SELECT 2 UNION SELECT 3")
+        return await cursor.fetchone()
+
+    async def scenario():
+        relay = Relay(targets["mysql"], 0)
+        adapter = await open_adapter("mysql-connector", await relay.start(), 1)
+        safe, safe.patience_s = adapter.recipe, 0.2
+
+        def query(sql):
+            return safe.run(lambda connection: adapter.execute(connection, sql))
+
+        await query("CREATE PROCEDURE two_results() SELECT 5")
+        assert await query("CALL two_results()") == [(5,)]
+        assert await query("SELECT 6") == [(6,)]
+        assert await safe.run(half_read) == (1,)
+        await query("DROP PROCEDURE two_results")
+        relay.stall("query")
+        with pytest.raises(TimeoutError):
+            await asyncio.wait_for(query("SELECT 7"), 0.1)
+        assert await query("SELECT 8") == [(8,)]
+        await close_adapter(adapter)
+        await relay.close()
+
+    asyncio.run(asyncio.wait_for(scenario(), 10))
+
+
 def test_the_pools_own_limits_still_shed_load(targets):
     async def scenario():
         pool = AsyncConnectionPool(targets["postgres"].url, min_size=1, timeout=1, max_waiting=1, open=False)

@@ -189,7 +189,7 @@ def _rows(table: pa.Table) -> Iterator[tuple[Any, ...]]:
 def _polls(table: pa.Table) -> dict[str, tuple[Times, Times]]:
     table = table.sort_by([("observer", "ascending"), ("poll", "ascending")])
     numbers, starts, ends = (table[column].to_numpy() for column in ("poll", "start_ns", "end_ns"))
-    polls, first = {}, 0
+    polls, first = {"": (starts[:0], ends[:0])}, 0  # trials with no server have no observer
     for group in table["observer"].value_counts().to_pylist():
         rows = slice(first, first := first + group["counts"])
         if not np.array_equal(numbers[rows], np.arange(group["counts"])):

@@ -27,9 +27,13 @@ class Cell:
     experiment: Experiment[Any]
     parameters: Parameters
     subject: SubjectSpec
-    server: ServerChoice
+    server: ServerChoice | None
     mode: str
     case: Case
+
+    @property
+    def server_name(self) -> str:
+        return self.server.name if self.server else "none"
 
     @property
     def repeats(self) -> int:
@@ -46,7 +50,7 @@ class Trial:
     @property
     def id(self) -> str:
         cell = self.cell
-        parts = (cell.experiment.name, cell.subject.label, cell.server.name, cell.mode, cell.case.name)
+        parts = (cell.experiment.name, cell.subject.label, cell.server_name, cell.mode, cell.case.name)
         return "/".join((*parts, str(self.repeat)))
 
     @cached_property
@@ -67,7 +71,7 @@ class Plan:
 
     @property
     def servers(self) -> list[ServerChoice]:
-        return list({cell.server.name: cell.server for cell in self.cells}.values())
+        return list({cell.server.name: cell.server for cell in self.cells if cell.server}.values())
 
 
 def make_plan(
@@ -85,6 +89,10 @@ def make_plan(
     specs = dict.fromkeys(spec for typed in subjects for spec in catalog.choose(typed))
     placements = _place(list(specs), choose_servers(servers))
 
+    for spec in specs:
+        if all(spec.kind != experiment.kind for experiment in chosen):
+            raise NothingToRun(f"{spec.name} is not a subject of {' or '.join(e.name for e in chosen)}.")
+
     cells: list[Cell] = []
     for experiment in chosen:
         named = [case for case in experiment.cases if case.name in cases]
@@ -92,6 +100,7 @@ def make_plan(
             Cell(experiment, parameters[experiment.name].under(case.factors), subject, server, mode, case)
             for case in _cases(experiment, cases)
             for subject, server in placements
+            if subject.kind == experiment.kind
             # A case runs on its own few subjects, unless both it and the subject were asked for by name.
             if _meant_for(case, subject, bool(subjects)) or (subjects and case in named)
             for mode in modes or case.usual_modes or subject.usual_modes
@@ -145,20 +154,20 @@ def _limits(case: Case) -> str:
     return ", ".join(subjects + modes)
 
 
-def _place(subjects: list[SubjectSpec], servers: list[ServerChoice]) -> list[tuple[SubjectSpec, ServerChoice]]:
+def _place(subjects: list[SubjectSpec], servers: list[ServerChoice]) -> list[tuple[SubjectSpec, ServerChoice | None]]:
     """Pair subjects with servers. Naming only servers selects the subjects that can use them."""
 
-    def speaking(dialect: Dialect) -> list[ServerChoice]:
+    def speaking(dialect: Dialect | None) -> list[ServerChoice]:
         return [server for server in servers if server.dialect == dialect]
 
     if not subjects:
-        subjects = [spec for spec in catalog.everyone() if not servers or speaking(spec.dialect)]
+        subjects = [spec for spec in catalog.everyone() if not (servers and spec.dialect) or speaking(spec.dialect)]
     for server in servers:
         if not any(subject.dialect == server.dialect for subject in subjects):
             listed = ", ".join(subject.name for subject in subjects)
             raise BadInput(f"none of these subjects can use a {server.name} server: {listed}.")
-    return [
-        (subject, server)
-        for subject in subjects
-        for server in speaking(subject.dialect) or [target.choose(subject.dialect)]
-    ]
+
+    def usual(dialect: Dialect | None) -> Sequence[ServerChoice | None]:
+        return speaking(dialect) or [target.choose(dialect)] if dialect else [None]
+
+    return [(subject, server) for subject in subjects for server in usual(subject.dialect)]

@@ -7,7 +7,8 @@ from cancellab.experiments.harm import HARM
 from cancellab.experiments.pipeline import PIPELINE
 from cancellab.experiments.starvation import STARVATION
 from cancellab.experiments.stop import STOP
+from cancellab.experiments.workers import WORKERS
 
 EXPERIMENTS: dict[str, Experiment[Any]] = {
-    experiment.name: experiment for experiment in (STOP, STARVATION, PIPELINE, HARM)
+    experiment.name: experiment for experiment in (STOP, STARVATION, PIPELINE, HARM, WORKERS)
 }

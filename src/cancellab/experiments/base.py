@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Annotated, Any, Generic, Self, TypeVar
 
@@ -107,3 +107,26 @@ class Experiment(Generic[P]):
     demands: Callable[[P, str, Case], Demands]  # the string is the mode
     trial: Callable[[TrialContext, P], Awaitable[None]]
     judge: Callable[[Evidence, P], Judgement]
+    kind: str = "driver"  # of subject
+
+
+@dataclass(frozen=True)
+class Part(Generic[P]):
+    """One question of an experiment that has several. Its cases name it in their factor `part`."""
+
+    cases: Sequence[Case]
+    demands: Callable[[P], Demands]
+    trial: Callable[[TrialContext, P], Awaitable[None]]
+    judge: Callable[[Evidence, P], Judgement]
+
+
+def from_parts(parts: Sequence[Part[Any]], **fields: Any) -> Experiment[Any]:
+    named = {part.cases[0].factors["part"]: part for part in parts}
+    return Experiment(
+        cases=tuple(case for part in parts for case in part.cases),
+        default_cases=("all",),
+        demands=lambda p, mode, case: named[case.factors["part"]].demands(p),
+        trial=lambda context, p: named[context.case.factors["part"]].trial(context, p),
+        judge=lambda evidence, p: named[evidence.factors["part"]].judge(evidence, p),
+        **fields,
+    )

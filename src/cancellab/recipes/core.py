@@ -19,6 +19,7 @@ T = TypeVar("T")
 
 # A cancel that arrives before its statement does nothing, so it is sent again.
 RESEND_AFTER_S = 0.05
+UNLIMITED = 10_000  # the size of a pool that has no limit
 
 logger = logging.getLogger("cancellab.recipes")
 
@@ -68,7 +69,7 @@ class Recipe(ABC, Generic[C]):
         self.patience_s = patience_s
         # Callers queue here, where leaving is free, and not inside the pool.
         self._slots = asyncio.Semaphore(limits.size)
-        self._limits, self._waiting = limits, 0
+        self.limits, self._waiting = limits, 0
         self._winding_up: set[asyncio.Task[None]] = set()
 
     @abstractmethod
@@ -112,7 +113,7 @@ class Recipe(ABC, Generic[C]):
         return job.result()
 
     async def _queue_for_slot(self) -> None:
-        limits = self._limits
+        limits = self.limits
         if 0 < limits.max_waiting <= self._waiting:
             raise limits.on_too_many(f"{self._waiting} requests are already waiting for a connection")
         self._waiting += 1

@@ -1,9 +1,10 @@
 """Cancel-safe queries on an aiomysql or asyncmy pool: the two have the same interface."""
 
+import asyncio
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from cancellab.recipes.core import Limits
+from cancellab.recipes.core import UNLIMITED, Limits
 from cancellab.recipes.kill_query import KillQueryRecipe
 
 
@@ -11,11 +12,12 @@ class AsyncCancelSafe(KillQueryRecipe):
     def __init__(
         self, pool: Any, connect: Callable[[], Awaitable[Any]], timeout_s: float = 30, patience_s: float = 5
     ) -> None:
-        super().__init__(Limits(pool.maxsize, timeout_s), connect, patience_s)
+        super().__init__(Limits(pool.maxsize or UNLIMITED, timeout_s), connect, patience_s)
         self._pool = pool
 
     async def checkout(self) -> Any:
-        return await self._pool.acquire()
+        async with asyncio.timeout(self.limits.timeout_s):
+            return await self._pool.acquire()
 
     async def end(self, connection: Any, commit: bool) -> None:
         if connection.get_transaction_status() or not connection.get_autocommit():

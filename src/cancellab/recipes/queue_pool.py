@@ -3,9 +3,7 @@
 from sqlalchemy import exc
 from sqlalchemy.pool import PoolProxiedConnection, QueuePool
 
-from cancellab.recipes.core import Limits, ThreadedRecipe
-
-UNLIMITED = 10_000
+from cancellab.recipes.core import UNLIMITED, Limits, ThreadedRecipe
 
 
 def limits(pool: QueuePool) -> Limits:

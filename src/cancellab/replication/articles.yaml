@@ -4,6 +4,8 @@ sources:
   database: >-
     Shubhra Pokhariya, "Does AbortSignal Cancel a Node.js Database Query? 4 Drivers Tested". Measured on Windows 10
     with Docker Desktop, Node.js 22.22.2, PostgreSQL 18.6 and MySQL 8.4.13.
+  workers: >-
+    "Cancelling Worker Tasks with AbortSignal". Measured with Web Workers on a 2023 laptop; ours is cancellab.workers.
 
 # How far our median may lie outside the published range. Every other figure must match in every trial.
 tolerances:
@@ -12,6 +14,8 @@ tolerances:
   slow_probes: {within: 2, why: "one probe at each end of the schedule"}
   connection_seconds: {within: 0.8, why: "one 100 ms sample at each end, on four connections"}
   caller_release_ms: {within: 200, why: "a single run, whose clock included opening the connection"}
+  cpu_ms: {within: 45, why: "a quarter of one search"}
+  final_result_ms: {within: 30, why: "a quarter of the time between keystrokes"}
 
 tables:
   - title: Test 1, one query
@@ -73,3 +77,18 @@ tables:
       - [postgres-js@4.0.0, B, "57014", 1332]
       - [postgres-js@4.0.0, C, "57014", 23]
       - [postgres-js@4.0.0, D, "57014", 20]
+
+  # "340 ms sooner" is taken from the 600 ms that eight searches in a row leave after the last keystroke.
+  - title: Search-as-you-type
+    experiment: workers
+    mode: signal
+    rows:
+      - {subject: workers-process, case: search-none, dispatches: 8, cpu_ms: 1440}
+      - {subject: workers-process, case: search-drop-queued, dispatches: 1, cpu_ms: 180, final_result_ms: 260}
+
+  - title: Its savings, under conditions that the article does not state
+    experiment: workers
+    mode: signal
+    rows:
+      - {subject: workers-process, case: search-drop-queued-busy, dispatches: 1, cpu_ms: 180}
+      - {subject: workers-process, case: search-debounce, dispatches: 1, cpu_ms: 180}

@@ -15,10 +15,18 @@ from cancellab.reporting import wording
 from cancellab.subjects.catalog import MODES
 
 GRADES = {
-    "good": ("stopped", "healthy", "cancelled", "reproduced", "unharmed"),
+    "good": ("stopped", "healthy", "cancelled", "reproduced", "unharmed", "dropped", "terminated"),
     "doubtful": ("stopped-late", "overloaded", "ran-on", "differs"),
-    "bad": ("orphaned", "ignored", "starved", "stuck", "held", "connection-lost"),
-    "alarming": ("wrong-rows", "crashed", "write-committed", "innocent-killed", "open-transaction"),
+    "bad": ("orphaned", "ignored", "starved", "stuck", "held", "started-anyway", "connection-lost"),
+    "alarming": (
+        "wrong-rows",
+        "crashed",
+        "write-committed",
+        "innocent-killed",
+        "open-transaction",
+        "siblings-harmed",
+        "write-lost",
+    ),
 }
 SYMBOLS = {"good": "✓", "doubtful": "▲", "bad": "✗", "alarming": "‼", "neutral": "○"}
 
@@ -123,24 +131,26 @@ def cell_table(cells: Sequence[CellResult], metrics: Sequence[str], extra: Mappi
     return together(table(rows, caption), bullets(reasons) if reasons else "")
 
 
-def matrix(cells: Sequence[CellResult], below: Column | None = None) -> Html:
-    """A row a stack, a column a mode."""
-    modes = [mode for mode in MODES if any(cell.mode == mode for cell in cells)]
+def matrix(cells: Sequence[CellResult], below: Column | None = None, across: str = "mode") -> Html:
+    """A row a stack, a column a mode or case."""
+    present = [getattr(cell, across) for cell in cells]
+    columns = [*(mode for mode in MODES if mode in present), *present]
     rows: dict[str, dict[str, object]] = {}
     for cell in cells:
-        row = rows.setdefault(wording.stack(cell), {"Stack": name(wording.stack(cell)), **dict.fromkeys(modes, "")})
+        row = rows.setdefault(wording.stack(cell), {"Stack": name(wording.stack(cell)), **dict.fromkeys(columns, "")})
         remark = below(cell) if below and any(trial.judgement.metrics for trial in cell.trials) else None
-        row[cell.mode] = lines([verdicts(cell), *([small(remark)] if remark else [])])
+        row[getattr(cell, across)] = lines([verdicts(cell), *([small(remark)] if remark else [])])
     return table(list(rows.values()))
 
 
 def overview(study: Study) -> Html:
     """What was run, in the run's own words."""
     settings = ", ".join(f"{name} = {value}" for name, value in study.record.parameters.items())
-    servers = wording.listed(f"{name} {server.version}" for name, server in study.record.servers.items())
+    servers = [f"{name} {server.version}" for name, server in study.record.servers.items()]
+    where = f" on {wording.listed(servers)}" if servers else ""
     return together(
         notice(f"This run is partial: {study.shortfall}.") if study.shortfall else "",
-        prose([f"{wording.counted(study.trial_count, 'trial')} on {servers}, with {settings}."]),
+        prose([f"{wording.counted(study.trial_count, 'trial')}{where}, with {settings}."]),
     )
 
 

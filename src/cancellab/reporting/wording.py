@@ -61,7 +61,7 @@ def verdicts(cell: CellResult) -> str:
 
 def edition(cell: CellResult) -> str:
     """The version, and the server unless it is the subject's usual one."""
-    usual = cell.subject in SUBJECTS and cell.server == SUBJECTS[cell.subject].dialect
+    usual = cell.subject in SUBJECTS and cell.server == (SUBJECTS[cell.subject].dialect or "none")
     return cell.version if usual else f"{cell.version} on {cell.server}"
 
 

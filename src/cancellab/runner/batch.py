@@ -14,7 +14,7 @@ from cancellab.experiments.base import MS
 from cancellab.observer import Observer
 from cancellab.runner.context import Invalid, NotMeasured, Station, TrialContext, Unsupported
 from cancellab.runner.schedule import Batch
-from cancellab.servers.server import Server, Session
+from cancellab.servers.server import SERVER_ERRORS, Server, Session
 from cancellab.subjects.catalog import SubjectSpec
 from cancellab.subjects.launcher import Launcher
 from cancellab.subjects.subject import SubjectCrashed
@@ -31,11 +31,13 @@ Save = Callable[[TrialContext, int], None]
 async def run_batch(
     batch: Batch, servers: Mapping[str, Server], launchers: Mapping[SubjectSpec, Launcher], save: Save
 ) -> None:
-    stations = {name: _station(servers[name]) for name in {trial.cell.server.name for trial in batch.offsets_ms}}
+    stations = {
+        name: _station(servers[name]) for name in {trial.cell.server_name for trial in batch.offsets_ms} & set(servers)
+    }
     contexts = [
         TrialContext(
             trial,
-            stations[trial.cell.server.name],
+            stations.get(trial.cell.server_name),
             launchers[trial.cell.subject],
             table=f"cancellab_{secrets.token_hex(8)}",
         )
@@ -63,7 +65,7 @@ async def _play_all(batch: Batch, contexts: list[TrialContext], save: Save) -> N
 
     async def play(context: TrialContext) -> None:
         await _play(context)
-        unsaved[context] = await context.station.observer.next_poll()
+        unsaved[context] = await context.station.observer.next_poll() if context.station_if_any else -1
 
     tasks = [asyncio.create_task(play(context)) for context in contexts]
     try:
@@ -118,10 +120,10 @@ async def _play(context: TrialContext) -> None:
         context.note("invalid", error=f"the trial did not {phase} in time")
     except Invalid as error:
         context.note("invalid", error=str(error))
-    except context.station.server.engine.errors as error:
+    except SERVER_ERRORS as error:
         if not any(event["event"] == "begin" for event in context.events):
             cause = context.station.server.target.scrub(" ".join(str(error).split()))
-            raise CannotMeasure(f"the {cell.server.name} server refused to set a trial up: {cause}") from None
+            raise CannotMeasure(f"the {cell.server_name} server refused to set a trial up: {cause}") from None
         context.note("invalid", error=f"the harness's own statement failed: {error}")
     finally:
         timeline.cancel()
@@ -135,7 +137,7 @@ async def _tear_down(
     await asyncio.gather(playing, return_exceptions=True)
     async with AsyncExitStack() as stack:  # in reverse order, and every step even if one fails
         for station in stations.values():
-            tables = [c.table for c in contexts if c.station is station and c.has_table]
+            tables = [c.table for c in contexts if c.station_if_any is station and c.has_table]
             stack.push_async_callback(station.admin.close)
             stack.push_async_callback(_clear, station, tables)
             stack.callback(station.observer.close)

@@ -5,13 +5,15 @@ import time
 from collections.abc import AsyncIterator, Coroutine
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from typing import Any
 
 from cancellab.experiments.base import Case
-from cancellab.observer import Observer
+from cancellab.observer import Observer, Watch
 from cancellab.plan import Trial
 from cancellab.runner.relay import Relay
-from cancellab.servers.engine import OTHER_ACCOUNT
+from cancellab.runner.witness import Witness
+from cancellab.servers.engine import OTHER_ACCOUNT, Engine
 from cancellab.servers.server import Server, Session
 from cancellab.subjects.launcher import Launcher
 from cancellab.subjects.subject import Event, Subject
@@ -64,11 +66,9 @@ class RowLock:
 
 
 class TrialContext:
-    def __init__(self, trial: Trial, station: Station, launcher: Launcher, table: str) -> None:
-        self.trial, self.station = trial, station
+    def __init__(self, trial: Trial, station: Station | None, launcher: Launcher, table: str) -> None:
+        self.trial, self.station_if_any = trial, station
         self.case: Case = trial.cell.case
-        self.engine = station.server.engine
-        self.watch = station.observer.watch()
         self.table = table
         self.events: list[Event] = []
         self.requests: list[Request] = []
@@ -77,11 +77,24 @@ class TrialContext:
         self.start_ns: asyncio.Future[int] = asyncio.Future()
         self.subject_gone = asyncio.Event()
         self.has_table = False
-        self.target = station.server.target  # where subjects connect
+        self.target = station.server.target if station else None  # where subjects connect
         self._launcher = launcher
         self._holder: Session | None = None
         self._background: list[asyncio.Task[None]] = []
         self._resources = AsyncExitStack()
+
+    @property
+    def station(self) -> Station:
+        assert self.station_if_any, "this trial has no server"
+        return self.station_if_any
+
+    @property
+    def engine(self) -> Engine:
+        return self.station.server.engine
+
+    @cached_property
+    def watch(self) -> Watch:
+        return self.station.observer.watch()
 
     # Setting up
 
@@ -100,18 +113,26 @@ class TrialContext:
             if (able := hello["factors"].get(factor, ())) != "any" and value not in able:
                 raise Unsupported(f"{cell.subject.name} cannot take {factor} = {value}")
         settings = {"pool_size": pool_size, "mode": cell.mode, "factors": factors}
-        subject.send({"do": "open", "target": asdict(self.target), **settings})
+        subject.send({"do": "open", "target": asdict(self.target) if self.target else {}, **settings})
         await subject.event("opened")
-        if cell.parameters.warm_up:
+        if cell.subject.kind == "workers":
+            self._resources.callback(subject.kill_children)
+        elif cell.parameters.warm_up:
             await self._warm_up(subject, pool_size)
         return subject
 
     async def through_relay(self, round_trip_ms: float) -> Relay:
         """Subjects opened from now on reach the server through a relay."""
-        relay = Relay(self.target, round_trip_ms)
+        relay = Relay(self.station.server.target, round_trip_ms)
         self.target = await relay.start()
         self._resources.push_async_callback(relay.close)
         return relay
+
+    async def witness(self) -> Witness:
+        witness = Witness(self.events.append)
+        await witness.start()
+        self._resources.callback(witness.close)
+        return witness
 
     def other_account(self) -> Session:
         server = self.station.server
@@ -171,8 +192,7 @@ class TrialContext:
 
     def request(self, name: str, role: str | None, *templates: str, **facts: Any) -> Request:
         """A step for each template; BEGIN and COMMIT go the driver's own way. `facts` are stored for the judge."""
-        nonce = f"{name}:{self.table[-8:]}"
-        self.note("planned", request=name, role=role or name, nonce=nonce, **facts)
+        nonce = self._plan(name, role, **facts)
         kind = "stream" if facts.get("streamed") else "statement"
         steps = [
             {"do": template.lower()}
@@ -183,6 +203,15 @@ class TrialContext:
         request = Request(name, steps)
         self.requests.append(request)
         return request
+
+    def job(self, name: str, role: str | None, **step: Any) -> Request:
+        """For a worker pool."""
+        return Request(name, [{"do": "job", "name": name, "nonce": self._plan(name, role, kind=step["kind"]), **step}])
+
+    def _plan(self, name: str, role: str | None, **facts: Any) -> str:
+        nonce = f"{name}:{self.table[-8:]}"
+        self.note("planned", request=name, role=role or name, nonce=nonce, **facts)
+        return nonce
 
     def submit(self, *requests: Request) -> dict[str, Any]:
         return {"do": "submit", "requests": [vars(request) for request in requests]}

@@ -11,34 +11,41 @@ from cancellab.subjects.subject import Event
 
 
 def save_trial(writer: ExperimentWriter, context: TrialContext, last_poll: int) -> None:
-    trial, cell, observer = context.trial, context.trial.cell, context.station.observer
+    trial, cell, station = context.trial, context.trial.cell, context.station_if_any
     hello = next((event for event in context.events if event["event"] == "hello"), {})
     if hello:
         writer.note_subject(cell.subject.label, hello["versions"])
-    first_new_poll = writer.polls_written[observer.name]
+    samples, polls = [], []
+    if station:
+        observer = station.observer
+        samples = [(trial.id, *seen, first, last) for seen, first, last in context.watch.samples(last_poll)]
+        polls = [
+            (observer.name, n, *observer.polls[n]) for n in range(writer.polls_written[observer.name], last_poll + 1)
+        ]
     writer.add(
         trial={
             "trial": trial.id,
             "subject": cell.subject.name,
             "version": hello.get("version") or cell.subject.version or "unknown",
-            "server": context.station.server.identity.product,
+            "server": station.server.identity.product if station else "none",
             "mode": cell.mode,
             "case": cell.case.name,
             "factors": json.dumps({**cell.case.factors, **cell.case.subject_factors}),
             "repeat": trial.repeat,
-            "observer": observer.name,
+            "observer": station.observer.name if station else "",
             "last_poll": last_poll,
         },
         events=[_event_row(context, event) for event in sorted(context.events, key=lambda e: e["t_ns"])],
-        samples=[(trial.id, *seen, first, last) for seen, first, last in context.watch.samples(last_poll)],
-        polls=[(observer.name, n, *observer.polls[n]) for n in range(first_new_poll, last_poll + 1)],
+        samples=samples,
+        polls=polls,
     )
 
 
 def _event_row(context: TrialContext, event: Event) -> tuple[Any, ...]:
     detail = {key: value for key, value in event.items() if key not in ("t_ns", "event", "request")}
     if "error" in detail:
-        detail["error"] = _without_paths(context.station.server.target.scrub(str(detail["error"])))
+        text = str(detail["error"])
+        detail["error"] = _without_paths(context.target.scrub(text) if context.target else text)
     return context.trial.id, event["t_ns"], event["event"], event.get("request"), json.dumps(detail)
 
 

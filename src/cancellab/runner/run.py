@@ -12,6 +12,7 @@ from typing import Any
 
 from cancellab import provenance
 from cancellab.errors import CannotMeasure, Interrupted
+from cancellab.experiments import EXPERIMENTS
 from cancellab.plan import Plan
 from cancellab.runner.batch import run_batch
 from cancellab.runner.context import TrialContext
@@ -45,7 +46,7 @@ def measure(plan: Plan, folder: Path, jobs: int) -> None:
                 planned_trials=planned[name],
                 parameters=parameters.model_dump(),
                 jobs=jobs,
-                servers=server_records,
+                servers=server_records if EXPERIMENTS[name].kind != "workers" else {},
                 **provenance.here_and_now(),
             )
             writers[name] = stack.enter_context(closing(ExperimentWriter(folder, name, record)))

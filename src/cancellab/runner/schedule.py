@@ -65,8 +65,8 @@ def schedule(trials: Sequence[Trial], jobs: int, budgets: Mapping[str, int]) -> 
     groups: list[list[Trial]] = [[]]
     used: Counter[str] = Counter()
     for trial in trials:
-        server, needed = trial.cell.server.name, trial.demands.connections
-        room = budgets[server] - HARNESS_CONNECTIONS
+        server, needed = trial.cell.server_name, trial.demands.connections
+        room = budgets[server] - HARNESS_CONNECTIONS if needed else 0
         if needed > room:
             raise CannotMeasure(
                 f"one {trial.cell.experiment.name} trial may need {needed + HARNESS_CONNECTIONS} connections, "

@@ -17,6 +17,7 @@ from cancellab.servers.throwaway import Throwaway
 T = TypeVar("T")
 
 ENGINES: dict[Dialect, Engine] = {"postgres": Postgres(), "mysql": MySQL()}
+SERVER_ERRORS = tuple(engine.errors for engine in ENGINES.values())
 
 
 @dataclass(frozen=True)

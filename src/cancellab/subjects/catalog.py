@@ -20,7 +20,7 @@ MODES = {
 @dataclass(frozen=True)
 class SubjectSpec:
     name: str
-    dialect: Dialect
+    dialect: Dialect | None  # None needs no server
     adapter: Path
     description: str
     packages: tuple[str, ...] = ()  # what NAME@VERSION sets the version of
@@ -28,6 +28,7 @@ class SubjectSpec:
     versions: tuple[str | None, ...] = (None,)  # what the bare name means; None is cancellab's own environment
     known_bad: str | None = None  # a version that joins the base cases, as a control
     version: str | None = None  # the one chosen
+    kind: str = "driver"  # which experiments it can run
 
     @property
     def language(self) -> str:
@@ -35,7 +36,7 @@ class SubjectSpec:
 
     @property
     def usual_modes(self) -> list[str]:
-        every_mode = self.language == "Python" and self.name != "psycopg-pipeline"
+        every_mode = self.kind == "driver" and self.language == "Python" and self.name != "psycopg-pipeline"
         return list(MODES) if every_mode else ["naive", "signal", "cancel-aware"]
 
     @property
@@ -82,6 +83,15 @@ _SPECS = (
                 ("kysely",), ("mysql2",), ("0.29.10",)),
     SubjectSpec("mikro-orm", "postgres", _NODE / "mikro_orm.mjs", "MikroORM on PostgreSQL",
                 ("@mikro-orm/core", "@mikro-orm/postgresql"), ("kysely", "pg"), ("7.2.16",)),
+    *(SubjectSpec(name, None, _PYTHON / f"{adapter}.py", description, packages, kind="workers")
+      for name, adapter, description, packages in (
+        ("workers-process", "workers_process", "cancellab.workers, with processes", ()),
+        ("workers-thread", "workers_thread", "cancellab.workers, with threads", ()),
+        ("futures-process", "futures_process", "concurrent.futures, with processes", ()),
+        ("futures-thread", "futures_thread", "concurrent.futures, with threads", ()),
+        ("pebble", "pebble_process", "pebble's process pool", ()),
+        ("anyio-process", "anyio_process", "anyio.to_process", ()),
+    )),
 )
 # fmt: on
 SUBJECTS = {spec.name: spec for spec in _SPECS}
@@ -94,6 +104,8 @@ def choose(typed: str) -> list[SubjectSpec]:
     spec = SUBJECTS[names.resolve("subject", name, SUBJECTS)]
     if not at:
         return [replace(spec, version=version) for version in spec.versions]
+    if not spec.packages:
+        raise BadInput(f"{spec.name} runs only at the version installed with cancellab.")
     if not re.fullmatch(r"\d+\.\d+\.\d+[\w.+-]*", version):
         raise BadInput(f"{spec.name}@{version}: give an exact version, with all three of its numbers.")
     return [replace(spec, version=version)]

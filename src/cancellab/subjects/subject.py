@@ -73,6 +73,13 @@ class Subject:
         """Wait until some request has settled, or none can."""
         await asyncio.wait([self._seen["settled", None], self.crash], return_when=asyncio.FIRST_COMPLETED)
 
+    def kill_children(self) -> None:
+        """For a subject that is a pool of processes, whose workers might outlive it."""
+        with suppress(psutil.NoSuchProcess):
+            for child in self._process.children(recursive=True) if self._process else ():
+                with suppress(psutil.NoSuchProcess):
+                    child.kill()
+
     async def close(self) -> None:
         if not self._writer:
             return

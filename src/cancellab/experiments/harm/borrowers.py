@@ -5,14 +5,13 @@ from __future__ import annotations
 from collections import Counter
 from typing import TYPE_CHECKING
 
-from cancellab.experiments.base import Case, Demands, Judgement
+from cancellab.experiments.base import Case, Demands, Judgement, Part
 from cancellab.experiments.harm.common import (
     CANCELLING,
     HARMS,
     NO_TRANSACTION_CODES,
     TARGET,
     HarmParameters,
-    Part,
     borrower,
     borrowers_fate,
     judged,

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Self
 
 from pydantic import Field, model_validator
 
-from cancellab.experiments.base import Case, Demands, Judgement, Milliseconds, Parameters, Whole
+from cancellab.experiments.base import Judgement, Milliseconds, Parameters, Whole
 
 if TYPE_CHECKING:
     from cancellab.evidence import Evidence
@@ -23,6 +22,7 @@ NO_TRANSACTION_CODES, FAILED_TRANSACTION_CODE = ("25P01", "1305"), "25P02"
 # From worst to best, the count that earns each verdict.
 HARMS = {
     "wrong_results": "wrong-rows",
+    "writes_lost": "write-lost",
     "innocent_killed": "innocent-killed",
     "open_transactions": "open-transaction",
     "connections_lost": "connection-lost",
@@ -45,16 +45,6 @@ class HarmParameters(Parameters):
         if self.abort_after_ms >= self.hold_ms:
             raise ValueError(f"abort_after_ms ({self.abort_after_ms}) must be less than hold_ms ({self.hold_ms})")
         return self
-
-
-@dataclass(frozen=True)
-class Part:
-    """One question: its cases, whose factor `part` is its name, and how they are run and judged."""
-
-    cases: Sequence[Case]
-    demands: Callable[[HarmParameters], Demands]
-    trial: Callable[[TrialContext, HarmParameters], Awaitable[None]]
-    judge: Callable[[Evidence, HarmParameters], Judgement]
 
 
 def judged(metrics: Mapping[str, float | None], **notes: str | None) -> Judgement:

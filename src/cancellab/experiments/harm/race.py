@@ -7,8 +7,8 @@ from collections import Counter
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
-from cancellab.experiments.base import Case, Demands, Judgement
-from cancellab.experiments.harm.common import FEW, HarmParameters, Part, judged, sleep_was_killed
+from cancellab.experiments.base import Case, Demands, Judgement, Part
+from cancellab.experiments.harm.common import FEW, HarmParameters, judged, sleep_was_killed
 
 if TYPE_CHECKING:
     from cancellab.evidence import Evidence

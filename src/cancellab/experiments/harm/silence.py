@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from cancellab.experiments.base import Case, Demands, Judgement
-from cancellab.experiments.harm.common import CANCELLING, FEW, TARGET, HarmParameters, Part, judged, not_running
+from cancellab.experiments.base import Case, Demands, Judgement, Part
+from cancellab.experiments.harm.common import CANCELLING, FEW, TARGET, HarmParameters, judged, not_running
 
 if TYPE_CHECKING:
     from cancellab.evidence import Evidence
@@ -38,6 +38,8 @@ def judge(evidence: Evidence, p: HarmParameters) -> Judgement:
         {
             "caller_release_ms": release_ms,
             "callers_held": int(release_ms is None or release_ms > p.hold_ms),
+            # When every other connection is silent, no pool could open a new one.
+            "connections_lost": int(not served and evidence.factors["stall"] == "query"),
             "follow_up_ms": evidence.wait_ms(NEXT) if served else None,
             "wrong_results": len(evidence.wrong_results()),
         },

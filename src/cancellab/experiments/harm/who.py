@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from cancellab.experiments.base import Case, Demands, Judgement
-from cancellab.experiments.harm.common import TARGET, HarmParameters, Part, judged
+from cancellab.experiments.base import Case, Demands, Judgement, Part
+from cancellab.experiments.harm.common import TARGET, HarmParameters, judged
 
 if TYPE_CHECKING:
     from cancellab.evidence import Evidence

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from cancellab.experiments.base import Case, Demands, Judgement
-from cancellab.experiments.harm.common import CANCELLING, FEW, TARGET, HarmParameters, Part, judged, not_running
+from cancellab.experiments.base import Case, Demands, Judgement, Part
+from cancellab.experiments.harm.common import CANCELLING, FEW, TARGET, HarmParameters, judged, not_running
 
 if TYPE_CHECKING:
     from cancellab.evidence import Evidence
@@ -58,12 +58,14 @@ def judge(evidence: Evidence, p: HarmParameters) -> Judgement:
             return invalid
     elif not abort_ns or abort_ns > (evidence.time("settled", TARGET) or abort_ns):
         return Judgement("invalid", "the subject's abort did not land during the COMMIT" + evidence.first_error())
-    committed = table is not None and WRITTEN_ID in table.detail["ids"]
+    assert table
+    committed = WRITTEN_ID in table.detail["ids"]
     fate = evidence.fate(TARGET)
     return judged(
         {
             "committed": int(committed),
             "surprise_commits": int(committed and fate != "finished"),
+            "writes_lost": int(not committed and fate == "finished"),
             "callers_held": int(fate == "never_settled"),
             "caller_release_ms": evidence.between_ms(abort_ns, evidence.time("settled", TARGET)),
         },

@@ -7,6 +7,7 @@ from itertools import groupby
 
 from cancellab.analysis import CellResult, Run, TrialResult, spread
 from cancellab.experiments.starvation import ABANDONED, PROBE, StarvationParameters
+from cancellab.experiments.workers.common import WorkersParameters
 from cancellab.replication.articles import articles
 from cancellab.replication.checks import Check, Comparison
 from cancellab.reporting import display, wording
@@ -78,7 +79,12 @@ def explanations(checks: Sequence[Check]) -> Html:
     for check in checks:
         for comparison in check.comparisons:
             if check.cell and not comparison.agrees:
-                why = _by_survivors(check.cell, comparison) or _by_schedule(comparison) or "No explanation is known."
+                why = (
+                    _by_survivors(check.cell, comparison)
+                    or _by_schedule(comparison)
+                    or _by_idle_worker(check.cell, comparison)
+                    or "No explanation is known."
+                )
                 explained.setdefault(why, []).append(f"{comparison.figure} for {wording.cell_name(check.cell)}")
     items = [display.lines([why, display.small(f"Applies to {'; '.join(rows)}.")]) for why, rows in explained.items()]
     return display.bullets(items) if items else display.prose(["Nothing that was measured differs."])
@@ -110,6 +116,21 @@ def _by_survivors(cell: CellResult, comparison: Comparison) -> str | None:
     return (
         "The size of this stall depends on how many queries survive a race between two cancels; see the last section. "
         f"Here {survivors} survived. The published 12.7 and 24.1 connection-seconds are what two and four would give."
+    )
+
+
+def _by_idle_worker(cell: CellResult, comparison: Comparison) -> str | None:
+    if cell.case != "search-drop-queued" or comparison.figure == "final_result_ms":
+        return None
+    p = WorkersParameters()
+    # An idle worker runs searches back to back until the last keystroke, and then that one.
+    expected = -(-(p.keystrokes - 1) * p.keystroke_ms // p.search_ms) + 1
+    if abs(statistics.median(cell.values("dispatches")) - expected) > 1:
+        return None
+    return (
+        "An idle worker starts the first search at once, and another whenever it finishes one, so dropping queued "
+        f"jobs leaves {expected} to run, not one. A single dispatch needs a debounce longer than the time between "
+        "keystrokes, or a worker that is busy throughout: the last table tries both."
     )
 
 

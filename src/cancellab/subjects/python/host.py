@@ -152,7 +152,7 @@ def serve(adapter_class: type[BaseAdapter], known_versions: dict[str, str]) -> N
     host.emit(
         "hello",
         pid=os.getpid(),
-        version=known_versions[adapter_class.packages[0]],
+        version=next(iter(known_versions.values())),
         versions=known_versions,
         modes=adapter_class.modes,
         factors=({"steps": (True,), **HOST_FACTORS} if adapter_class.runs_steps else {}) | adapter_class.factors,
