@@ -1,4 +1,4 @@
-# The article's server versions, for use through --server. See docs/servers.md.
+# The article's server versions, MariaDB and PgBouncer, for use through --server. See docs/servers.md.
 services:
   postgres:
     image: postgres:18.6
@@ -28,3 +28,32 @@ services:
       test: ["CMD", "mysqladmin", "ping", "--host=127.0.0.1", "--silent"]
       interval: 1s
       retries: 120
+
+  mariadb:
+    image: mariadb:10.11
+    command: ["--max-connections=500"]
+    environment:
+      MARIADB_USER: cancellab
+      MARIADB_DATABASE: cancellab
+      MARIADB_PASSWORD: ${MYSQL_PWD:?choose a password and export it as MYSQL_PWD}
+      MARIADB_RANDOM_ROOT_PASSWORD: "yes"
+    ports: ["127.0.0.1:53307:3306"]
+    tmpfs: [/var/lib/mysql]
+    healthcheck:
+      test: ["CMD", "healthcheck.sh", "--connect", "--innodb_initialized"]
+      interval: 1s
+      retries: 120
+
+  pgbouncer:
+    image: edoburu/pgbouncer:v1.24.1-p1
+    depends_on:
+      postgres: {condition: service_healthy}
+    environment:
+      DB_HOST: postgres
+      DB_USER: cancellab
+      DB_PASSWORD: ${PGPASSWORD:?choose a password and export it as PGPASSWORD}
+      AUTH_TYPE: scram-sha-256
+      POOL_MODE: transaction
+      DEFAULT_POOL_SIZE: "250"
+      MAX_CLIENT_CONN: "1000"
+    ports: ["127.0.0.1:56432:5432"]

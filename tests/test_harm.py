@@ -50,7 +50,7 @@ def test_races_land_on_both_sides_of_the_end(study):
 
 
 def test_the_code_does_not_say_who_cancelled_and_a_stranger_may_not(study):
-    cells = {(cell.subject, cell.factors["by"]): cell for cell in harm.part(study, "who")}
+    cells = {(cell.subject, cell.factors["by"]): cell for cell in study.part("who")}
     for by in ("caller", "timeout", "administrator"):
         assert cells["psycopg", by].notes("code") == {"57014": 1}
     assert cells["pymysql", "administrator"].notes("code") == {"1317": 1}
@@ -67,6 +67,6 @@ def test_a_second_account_is_not_made_on_someone_elses_server(measure):
 
 def test_the_chapter_states_what_was_found(study):
     text = " ".join(harm.findings(study))
-    assert "killed the next query in 0 of 300" in text
+    assert "killed the next query in 0 of 400" in text
     assert "mysql-connector" in text
     assert "after connecting" in harm.phases(study)

@@ -8,8 +8,8 @@ from support import cancellab
 
 from cancellab.errors import BadInput
 from cancellab.plan import make_plan
+from cancellab.servers.supervised import free_port
 from cancellab.servers.target import holds_password, parse_url
-from cancellab.servers.throwaway import free_port
 
 
 @pytest.mark.parametrize(

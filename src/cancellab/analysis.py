@@ -89,6 +89,9 @@ class Study:
             return None
         return f"{self.experiment.name} has {self.trial_count} of {self.record.planned_trials} trials"
 
+    def part(self, name: str) -> list[CellResult]:
+        return [cell for cell in self.cells if cell.factors.get("part") == name]
+
     def select(self, **wanted: str | Sequence[str]) -> list[CellResult]:
         """The cells with these values, such as `mode="naive"` or `subject=["psycopg", "pymysql"]`."""
         allowed = {key: [value] if isinstance(value, str) else value for key, value in wanted.items()}

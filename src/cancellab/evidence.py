@@ -104,6 +104,11 @@ class Evidence:
             return f"raised {_error_name(raised)}"
         return "returned normally" if self.first("returned", request) else "did not return"
 
+    def sleep_was_killed(self, request: str) -> bool:
+        """MySQL's SLEEP(), in an answer's second column, returns 1 instead of failing."""
+        answers = (self.first(event, request) for event in ("returned", "settled"))
+        return any(list(row[1:2]) == [1] for answer in answers if answer for row in answer.detail.get("rows", ()))
+
     def server_timed_out(self, request: str) -> bool:
         raised = self.first("raised", request)
         if not raised:

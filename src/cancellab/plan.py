@@ -17,6 +17,8 @@ from cancellab.subjects.catalog import SubjectSpec
 
 ALL_CASES = "all"
 
+Placements = Sequence[tuple[SubjectSpec, ServerChoice | None]]
+
 
 class NothingToRun(BadInput):
     """Each name is good, but together they select no cell."""
@@ -99,7 +101,7 @@ def make_plan(
         found = [
             Cell(experiment, parameters[experiment.name].under(case.factors), subject, server, mode, case)
             for case in _cases(experiment, cases)
-            for subject, server in placements
+            for subject, server in _on_the_cases_servers(case, placements, bool(servers))
             if subject.kind == experiment.kind
             # A case runs on its own few subjects, unless both it and the subject were asked for by name.
             if _meant_for(case, subject, bool(subjects)) or (subjects and case in named)
@@ -142,6 +144,15 @@ def _cases(experiment: Experiment[Any], chosen: Sequence[str]) -> list[Case]:
     return [case for case in experiment.cases if case.name in wanted or ALL_CASES in wanted]
 
 
+def _on_the_cases_servers(case: Case, placements: Placements, servers_named: bool) -> Placements:
+    if not case.servers:
+        return placements
+    if servers_named:
+        return [(subject, server) for subject, server in placements if server and server.name in case.servers]
+    own = list(map(target.choose, case.servers))
+    return [(subject, server) for subject, _ in placements for server in own if server.dialect == subject.dialect]
+
+
 def _meant_for(case: Case, subject: SubjectSpec, asked_for: bool) -> bool:
     if case.subjects is None or subject.label in case.subjects:
         return True
@@ -151,10 +162,11 @@ def _meant_for(case: Case, subject: SubjectSpec, asked_for: bool) -> bool:
 def _limits(case: Case) -> str:
     subjects = [f"on {' or '.join(case.subjects)}"] if case.subjects else []
     modes = [f"in mode {' or '.join(case.modes)}"] if case.modes else []
-    return ", ".join(subjects + modes)
+    servers = [f"with the server {' or '.join(case.servers)}"] if case.servers else []
+    return ", ".join(subjects + modes + servers)
 
 
-def _place(subjects: list[SubjectSpec], servers: list[ServerChoice]) -> list[tuple[SubjectSpec, ServerChoice | None]]:
+def _place(subjects: list[SubjectSpec], servers: list[ServerChoice]) -> Placements:
     """Pair subjects with servers. Naming only servers selects the subjects that can use them."""
 
     def speaking(dialect: Dialect | None) -> list[ServerChoice]:

@@ -72,6 +72,7 @@ class Case:
     subjects: tuple[str, ...] | None = None  # who runs it unless told otherwise; None is everyone
     modes: tuple[str, ...] | None = None  # the modes in which it means something; None is all
     usual_modes: tuple[str, ...] | None = None  # those that it runs in unless told otherwise
+    servers: tuple[str, ...] | None = None  # those on which it means something; None is the subject's usual one
     trials_per_repeat: int = 1
 
 
@@ -115,7 +116,7 @@ class Part(Generic[P]):
     """One question of an experiment that has several. Its cases name it in their factor `part`."""
 
     cases: Sequence[Case]
-    demands: Callable[[P], Demands]
+    demands: Callable[[P, str, Case], Demands]
     trial: Callable[[TrialContext, P], Awaitable[None]]
     judge: Callable[[Evidence, P], Judgement]
 
@@ -125,7 +126,7 @@ def from_parts(parts: Sequence[Part[Any]], **fields: Any) -> Experiment[Any]:
     return Experiment(
         cases=tuple(case for part in parts for case in part.cases),
         default_cases=("all",),
-        demands=lambda p, mode, case: named[case.factors["part"]].demands(p),
+        demands=lambda p, mode, case: named[case.factors["part"]].demands(p, mode, case),
         trial=lambda context, p: named[context.case.factors["part"]].trial(context, p),
         judge=lambda evidence, p: named[evidence.factors["part"]].judge(evidence, p),
         **fields,

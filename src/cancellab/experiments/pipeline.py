@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from pydantic import Field, model_validator
 
@@ -61,7 +61,7 @@ def demands(p: PipelineParameters, mode: str, case: Case) -> Demands:
 async def trial(context: TrialContext, p: PipelineParameters) -> None:
     line = _line(p, context.case)
     piled = "lock*" in line
-    depth = {} if line == ["block*"] else {"max_pipeline": p.max_pipeline}
+    depth: dict[str, Any] = {} if line == ["block*"] else {"max_pipeline": p.max_pipeline}
     subject = await context.subject(pool_size=p.pool_size if piled else 1, **depth)
     lock = await context.lock_row() if piled else None
     writes = any(kind.startswith(("write", "block")) for kind in line)
@@ -96,7 +96,7 @@ def _request(context: TrialContext, p: PipelineParameters, number: int, marked_k
     if kind == "write":
         return context.request(name, role, insert.format(row=row), writes=[row])
     if kind == "block":
-        sleep = f"SELECT {{nonce}}, {context.engine.sleep(p.hold_ms)}"
+        sleep = context.sleep_sql(p.hold_ms)
         statements = insert.format(row=row), sleep, insert.format(row=row + 1)
         return context.request(name, role, *statements, writes=[row, row + 1], length_ms=p.hold_ms)
     return context.trivial(name, role) if kind == "fast" else context.sleeping(name, _length_ms(p, kind), role)

@@ -32,3 +32,19 @@ RECIPE_UNDER_STRESS = tuple(
     )
     for signal in ("anyio", "double-cancel")
 )
+
+ON_MARIADB = Case(
+    "mariadb",
+    "the base case on MariaDB Server",
+    subjects=(
+        "pymysql",
+        "aiomysql",
+        "asyncmy",
+        "mysql-connector",
+        "sqlalchemy-aiomysql",
+        "node-mysql2",
+        "node-mariadb",
+    ),
+    usual_modes=("signal", "cancel-aware"),
+    servers=("mariadb",),
+)

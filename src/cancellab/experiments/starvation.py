@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 from collections import Counter
-from typing import TYPE_CHECKING, Annotated, Self
+from collections.abc import Callable, Coroutine, Sequence
+from typing import TYPE_CHECKING, Annotated, Any, Self
 
 from pydantic import Field, model_validator
 
 from cancellab.experiments.base import Case, Demands, Experiment, Judgement, Milliseconds, Parameters, Whole
-from cancellab.experiments.shared_cases import ABORT_STRATEGIES, PG_CANCEL_BACKEND, RECIPE_UNDER_STRESS
+from cancellab.experiments.shared_cases import ABORT_STRATEGIES, ON_MARIADB, PG_CANCEL_BACKEND, RECIPE_UNDER_STRESS
 from cancellab.subjects.catalog import PYTHON_DRIVERS
 
 if TYPE_CHECKING:
     from cancellab.evidence import Evidence
     from cancellab.runner.context import TrialContext
+    from cancellab.subjects.subject import Subject
 
 MOST_REQUESTS = 2000  # and as many probes: a threaded subject needs a thread for each
 CLOSE_WATCH_MS = 40
@@ -72,10 +74,20 @@ def demands(p: StarvationParameters, mode: str, case: Case) -> Demands:
 
 
 async def trial(context: TrialContext, p: StarvationParameters) -> None:
-    subject = await context.subject(pool_size=p.pool_size)
+    await pile_up(context, p, await context.subject(pool_size=p.pool_size), [context.locking_sql])
+
+
+async def pile_up(
+    context: TrialContext,
+    p: StarvationParameters,
+    subject: Subject,
+    steps: Sequence[str],
+    beside: Callable[[], Coroutine[Any, Any, None]] | None = None,
+) -> None:
+    """Each abandoned request runs `steps`. `beside` starts with the timeline."""
     lock = await context.lock_row()
     waves = {
-        start_ms: [context.locking(f"r{wave * p.requests + i}", ABANDONED) for i in range(p.requests)]
+        start_ms: [context.request(f"r{wave * p.requests + i}", ABANDONED, *steps) for i in range(p.requests)]
         for wave, start_ms in enumerate(p.wave_times_ms)
     }
     probe_times_ms = [p.abort_after_ms // 2] if "probes" in context.case.factors else p.probe_times_ms
@@ -86,6 +98,8 @@ async def trial(context: TrialContext, p: StarvationParameters) -> None:
         *((at_ms, context.submit(probe)) for at_ms, probe in probes.items()),
     ]
     await context.begin()
+    if beside:
+        context.spawn(beside())
 
     for at_ms, command in sorted(timeline, key=lambda entry: entry[0]):
         await context.at(at_ms)
@@ -95,7 +109,7 @@ async def trial(context: TrialContext, p: StarvationParameters) -> None:
     await lock.release_at(p.hold_ms)
 
     async with context.giving_up_at(p.hold_ms + p.settle_ms):
-        await subject.settled(request.name for request in context.requests)
+        await subject.settled(request.name for group in (*waves.values(), probes.values()) for request in group)
         await context.watch.until_quiet()
 
 
@@ -160,6 +174,18 @@ STARVATION = Experiment(
             subjects=ASYNC_DRIVERS,
             usual_modes=("signal", "cancel-aware"),
         ),
+        *(
+            Case(
+                f"size-{name.removesuffix('_ms').replace('_', '-')}-{value}",
+                f"{name} is {value}",
+                {name: value},
+                subjects=("psycopg",),
+                usual_modes=("naive", "cancel-aware"),
+            )
+            for name, values in (("pool_size", (2, 12, 16)), ("requests", (3, 48)), ("hold_ms", (2000, 8000)))
+            for value in values
+        ),
+        ON_MARIADB,
         *RECIPE_UNDER_STRESS,
         *ABORT_STRATEGIES,
         Case(

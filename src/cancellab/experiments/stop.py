@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Self
 from pydantic import Field, model_validator
 
 from cancellab.experiments.base import MS, Case, Demands, Experiment, Judgement, Milliseconds, Parameters
-from cancellab.experiments.shared_cases import ABORT_STRATEGIES, PG_CANCEL_BACKEND, RECIPE_UNDER_STRESS
+from cancellab.experiments.shared_cases import ABORT_STRATEGIES, ON_MARIADB, PG_CANCEL_BACKEND, RECIPE_UNDER_STRESS
 
 if TYPE_CHECKING:
     from cancellab.evidence import Evidence
@@ -33,13 +33,16 @@ class StopParameters(Parameters):
 
 
 def demands(p: StopParameters, mode: str, case: Case) -> Demands:
-    abort = () if mode == "naive" else ((p.abort_after_ms - 10, p.abort_after_ms + 50),)
+    far_ms = case.factors.get("added_round_trip_ms", 0)
+    abort = () if mode == "naive" else ((p.abort_after_ms - 10, p.abort_after_ms + 50 + 3 * far_ms),)
     return Demands(
         duration_ms=p.sleep_ms, connections=4, windows_ms=((0, 10), *abort), alone=case.factors.get("workload") == "cpu"
     )
 
 
 async def trial(context: TrialContext, p: StopParameters) -> None:
+    if round_trip_ms := context.case.factors.get("added_round_trip_ms"):
+        await context.through_relay(round_trip_ms)
     subject = await context.subject(pool_size=1)
     watch, workload = context.watch, context.case.factors.get("workload")
     lock = await context.lock_row() if workload == "lock-wait" else None
@@ -125,6 +128,17 @@ STOP = Experiment(
     cases=(
         Case("base", "the query sleeps on the server"),
         PG_CANCEL_BACKEND,
+        *(
+            Case(
+                f"round-trip-{ms}",
+                f"a relay adds {ms} ms to every round trip",
+                {"added_round_trip_ms": ms},
+                subjects=("psycopg", "pymysql"),
+                usual_modes=("cancel-aware",),
+            )
+            for ms in (2, 10, 40)
+        ),
+        ON_MARIADB,
         *RECIPE_UNDER_STRESS,
         *ABORT_STRATEGIES,
         _workload("lock-wait", "the query waits for a row lock"),

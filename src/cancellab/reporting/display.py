@@ -15,8 +15,8 @@ from cancellab.reporting import wording
 from cancellab.subjects.catalog import MODES
 
 GRADES = {
-    "good": ("stopped", "healthy", "cancelled", "reproduced", "unharmed", "dropped", "terminated"),
-    "doubtful": ("stopped-late", "overloaded", "ran-on", "differs"),
+    "good": ("stopped", "healthy", "cancelled", "reproduced", "unharmed", "dropped", "terminated", "all-or-nothing"),
+    "doubtful": ("stopped-late", "overloaded", "ran-on", "differs", "wanted-killed"),
     "bad": ("orphaned", "ignored", "starved", "stuck", "held", "started-anyway", "connection-lost"),
     "alarming": (
         "wrong-rows",
@@ -26,9 +26,11 @@ GRADES = {
         "open-transaction",
         "siblings-harmed",
         "write-lost",
+        "torn-write",
     ),
 }
 SYMBOLS = {"good": "✓", "doubtful": "▲", "bad": "✗", "alarming": "‼", "neutral": "○"}
+MEDIAN_CAPTION = "The median, with the range below it where trials differ."
 
 Column = Callable[[CellResult], object]
 
@@ -127,7 +129,7 @@ def cell_table(cells: Sequence[CellResult], metrics: Sequence[str], extra: Mappi
         for cell in cells
     ]
     reasons = [f"{wording.cell_name(cell)}: {reason}" for cell in cells for reason in cell.reasons]
-    caption = "The median, with the range below it where trials differ." if metrics else ""
+    caption = MEDIAN_CAPTION if metrics else ""
     return together(table(rows, caption), bullets(reasons) if reasons else "")
 
 
@@ -171,6 +173,6 @@ def source(file: Path) -> Html:
     )
 
 
-def recipes() -> Html:
-    files = sorted((PACKAGE / "recipes").glob("[a-z]*.py"))
+def recipes(pattern: str = "[b-z]*.py") -> Html:
+    files = sorted((PACKAGE / "recipes").glob(pattern))
     return together(*map(source, files))

@@ -12,7 +12,8 @@ from typing import Any
 from cancellab.errors import CannotMeasure
 from cancellab.experiments.base import MS
 from cancellab.observer import Observer
-from cancellab.runner.context import Invalid, NotMeasured, Station, TrialContext, Unsupported
+from cancellab.runner.context import Station, TrialContext
+from cancellab.runner.outcomes import Invalid, NotMeasured, Unsupported
 from cancellab.runner.schedule import Batch
 from cancellab.servers.server import SERVER_ERRORS, Server, Session
 from cancellab.subjects.catalog import SubjectSpec
@@ -29,7 +30,11 @@ Save = Callable[[TrialContext, int], None]
 
 
 async def run_batch(
-    batch: Batch, servers: Mapping[str, Server], launchers: Mapping[SubjectSpec, Launcher], save: Save
+    batch: Batch,
+    servers: Mapping[str, Server],
+    missing: Mapping[str, str],
+    launchers: Mapping[SubjectSpec, Launcher],
+    save: Save,
 ) -> None:
     stations = {
         name: _station(servers[name]) for name in {trial.cell.server_name for trial in batch.offsets_ms} & set(servers)
@@ -43,7 +48,7 @@ async def run_batch(
         )
         for trial in batch.offsets_ms
     ]
-    playing = asyncio.create_task(_play_all(batch, contexts, save))
+    playing = asyncio.create_task(_play_all(batch, contexts, missing, save))
     try:
         failures: list[asyncio.Future[Any]] = [station.observer.failure for station in stations.values()]
         await asyncio.wait([playing, *failures], return_when=asyncio.FIRST_COMPLETED)
@@ -60,11 +65,16 @@ def _station(server: Server) -> Station:
     return Station(server, Observer(server, secrets.token_hex(6)), Session(server))
 
 
-async def _play_all(batch: Batch, contexts: list[TrialContext], save: Save) -> None:
+async def _play_all(batch: Batch, contexts: list[TrialContext], missing: Mapping[str, str], save: Save) -> None:
     unsaved: dict[TrialContext, int] = {}
 
     async def play(context: TrialContext) -> None:
-        await _play(context)
+        if advice := missing.get(context.trial.cell.server_name):
+            context.note("not-measured", error=advice)
+            context.ready.set()
+        else:
+            await _play(context)
+        context.note("end")
         unsaved[context] = await context.station.observer.next_poll() if context.station_if_any else -1
 
     tasks = [asyncio.create_task(play(context)) for context in contexts]
@@ -128,7 +138,6 @@ async def _play(context: TrialContext) -> None:
     finally:
         timeline.cancel()
         subject_gone.cancel()
-    context.note("end")
 
 
 async def _tear_down(

@@ -11,24 +11,15 @@ from typing import Any
 from cancellab.experiments.base import Case
 from cancellab.observer import Observer, Watch
 from cancellab.plan import Trial
+from cancellab.runner.outcomes import NotMeasured, Unsupported
 from cancellab.runner.relay import Relay
+from cancellab.runner.warm_up import warm_up
 from cancellab.runner.witness import Witness
 from cancellab.servers.engine import OTHER_ACCOUNT, Engine
 from cancellab.servers.server import Server, Session
+from cancellab.subjects.http_subject import HttpSubject
 from cancellab.subjects.launcher import Launcher
 from cancellab.subjects.subject import Event, Subject
-
-
-class Unsupported(Exception):
-    """The subject cannot do what the cell asks."""
-
-
-class Invalid(Exception):
-    """The trial could not be set up as stated."""
-
-
-class NotMeasured(Exception):
-    """This server or account does not allow the trial."""
 
 
 @dataclass(frozen=True)
@@ -71,7 +62,6 @@ class TrialContext:
         self.case: Case = trial.cell.case
         self.table = table
         self.events: list[Event] = []
-        self.requests: list[Request] = []
         self.subjects: list[Subject] = []
         self.ready = asyncio.Event()  # set up, and waiting for the rest of the batch
         self.start_ns: asyncio.Future[int] = asyncio.Future()
@@ -98,14 +88,15 @@ class TrialContext:
 
     # Setting up
 
-    async def subject(self, pool_size: int, **more_factors: Any) -> Subject:
+    async def subject(self, pool_size: int, warm: bool = True, **more_factors: Any) -> Subject:
         """A fresh subject with its pool open, and warm if the parameters say so."""
         cell = self.trial.cell
-        subject = Subject(self.events.append)
+        await self._through_pooler(pool_size)
+        subject = (HttpSubject if cell.subject.kind == "http" else Subject)(self.events.append)
         self.subjects.append(subject)
         self._resources.push_async_callback(subject.close)
         hello = await subject.start(self._launcher)
-        subject.crash.add_done_callback(lambda _: self.subject_gone.set())
+        subject.crash.add_done_callback(lambda crash: None if crash.cancelled() else self.subject_gone.set())
         if cell.mode not in hello["modes"]:
             raise Unsupported(f"{cell.subject.name} has no option for mode {cell.mode}")
         factors = {**self.case.subject_factors, **more_factors}
@@ -117,13 +108,25 @@ class TrialContext:
         await subject.event("opened")
         if cell.subject.kind == "workers":
             self._resources.callback(subject.kill_children)
-        elif cell.parameters.warm_up:
-            await self._warm_up(subject, pool_size)
+        elif cell.parameters.warm_up and warm:
+            await warm_up(self, subject, min(pool_size, self.case.factors.get("server_pool", pool_size)))
         return subject
+
+    async def _through_pooler(self, pool_size: int) -> None:
+        """On the pgbouncer server, start this trial's own, as large as the subject's pool unless the case says."""
+        if self.target and not self.target.pooled and (pooler := self.station.server.pooler):
+            factors = self.case.factors
+            running = pooler.in_front_of(
+                self.target, factors.get("pool_mode", "transaction"), factors.get("server_pool", pool_size)
+            )
+            self.target = await asyncio.to_thread(running.__enter__)
+            self._resources.push_async_callback(asyncio.to_thread, running.__exit__, None, None, None)
 
     async def through_relay(self, round_trip_ms: float) -> Relay:
         """Subjects opened from now on reach the server through a relay."""
-        relay = Relay(self.station.server.target, round_trip_ms)
+        await self._through_pooler(1)
+        assert self.target
+        relay = Relay(self.target, round_trip_ms)
         self.target = await relay.start()
         self._resources.push_async_callback(relay.close)
         return relay
@@ -162,47 +165,40 @@ class TrialContext:
         await self._holder.execute(f"SELECT id FROM {self.table} WHERE id = 1 FOR UPDATE")
         return RowLock(self, self._holder)
 
-    async def _warm_up(self, subject: Subject, pool_size: int) -> None:
-        """Have the server show `pool_size` queries at once, so that every connection is open and used."""
-        names = [f"w{i}" for i in range(pool_size)]
-        if pool_size == 1:
-            subject.send(self.submit(self.trivial(names[0], "warm-up")))
-        else:
-            lock = await self.lock_row()
-            subject.send(self.submit(*(self.locking(name, "warm-up") for name in names)))
-            full = asyncio.create_task(self.watch.until(lambda active: len(active) == pool_size))
-            early = asyncio.create_task(subject.any_settled())
-            self._resources.callback(lambda: (full.cancel(), early.cancel()))
-            await asyncio.wait([full, early], return_when=asyncio.FIRST_COMPLETED)
-            await lock.release()
-        for settled in await subject.settled(names):
-            if settled["outcome"] != "resolved":
-                raise Invalid(f"warming up failed: {settled['error']}")
-
     # Requests. Each answers with a nonce of its own in its first column.
+
+    def sleep_sql(self, duration_ms: int) -> str:
+        return f"SELECT {{nonce}}, {self.engine.sleep(duration_ms)}"
+
+    @property
+    def locking_sql(self) -> str:
+        return f"SELECT {{nonce}} FROM {self.table} WHERE id = 1 FOR UPDATE"
 
     def trivial(self, name: str, role: str | None = None) -> Request:
         return self.request(name, role, "SELECT {nonce}")
 
     def sleeping(self, name: str, duration_ms: int, role: str | None = None) -> Request:
-        return self.request(name, role, f"SELECT {{nonce}}, {self.engine.sleep(duration_ms)}", length_ms=duration_ms)
+        return self.request(name, role, self.sleep_sql(duration_ms), length_ms=duration_ms)
 
     def locking(self, name: str, role: str | None = None) -> Request:
-        return self.request(name, role, f"SELECT {{nonce}} FROM {self.table} WHERE id = 1 FOR UPDATE")
+        return self.request(name, role, self.locking_sql)
 
     def request(self, name: str, role: str | None, *templates: str, **facts: Any) -> Request:
-        """A step for each template; BEGIN and COMMIT go the driver's own way. `facts` are stored for the judge."""
+        """A step for each template, and `facts` for the judge.
+
+        BEGIN and COMMIT go the driver's own way, and `PAUSE ms` sends nothing.
+        """
         nonce = self._plan(name, role, **facts)
         kind = "stream" if facts.get("streamed") else "statement"
         steps = [
             {"do": template.lower()}
             if template in ("BEGIN", "COMMIT")
+            else {"do": "pause", "ms": int(template[6:])}
+            if template.startswith("PAUSE ")
             else {"do": kind, "sql": self.watch.tagged(name, template.format(nonce=f"'{nonce}' AS nonce"))}
             for template in templates
         ]
-        request = Request(name, steps)
-        self.requests.append(request)
-        return request
+        return Request(name, steps)
 
     def job(self, name: str, role: str | None, **step: Any) -> Request:
         """For a worker pool."""

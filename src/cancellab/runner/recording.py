@@ -27,7 +27,7 @@ def save_trial(writer: ExperimentWriter, context: TrialContext, last_poll: int) 
             "trial": trial.id,
             "subject": cell.subject.name,
             "version": hello.get("version") or cell.subject.version or "unknown",
-            "server": station.server.identity.product if station else "none",
+            "server": station.server.identity.product if station else cell.server_name,
             "mode": cell.mode,
             "case": cell.case.name,
             "factors": json.dumps({**cell.case.factors, **cell.case.subject_factors}),

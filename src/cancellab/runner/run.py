@@ -34,8 +34,10 @@ def measure(plan: Plan, folder: Path, jobs: int) -> None:
         reach_given(plan.servers)
         specs = dict.fromkeys(cell.subject for cell in plan.cells)
         launchers = {spec: stack.enter_context(closing(launcher.prepare(spec))) for spec in specs}
-        servers = stack.enter_context(running(plan.servers))
-        batches = schedule(trials, jobs, {name: server.connection_budget for name, server in servers.items()})
+        missing: dict[str, str] = {}
+        servers = stack.enter_context(running(plan.servers, missing))
+        budgets = {name: server.connection_budget for name, server in servers.items()}
+        batches = schedule(trials, jobs, budgets | dict.fromkeys(missing, sys.maxsize))
         server_records = {
             server.identity.product: ServerRecord(version=server.identity.version, throwaway=server.throwaway)
             for server in servers.values()
@@ -58,7 +60,7 @@ def measure(plan: Plan, folder: Path, jobs: int) -> None:
 
         async def run_batches() -> None:
             for batch in batches:
-                await run_batch(batch, servers, launchers, save)
+                await run_batch(batch, servers, missing, launchers, save)
                 progress.batch_done(batch)
 
         gc.freeze()

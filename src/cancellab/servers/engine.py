@@ -1,7 +1,7 @@
 """What cancellab needs to know about a kind of database."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -34,6 +34,7 @@ class Launch:
     initialise: list[str]
     serve: list[str]
     stop_signal: int
+    environment: dict[str, str] = field(default_factory=dict)
 
 
 class Engine(ABC):

@@ -58,13 +58,16 @@ class Postgres(Engine):
             autocommit=True,
             connect_timeout=5,
             application_name="cancellab",
+            prepare_threshold=None if target.pooled else 5,
             **options,
         )
 
     def identify(self, connection: Connection) -> Identity:
         [(version,)] = execute(connection, "SHOW server_version")
         [(free,)] = execute(connection, _FREE_CONNECTIONS)
-        return Identity("postgres", version, int(free))
+        [(pid,)] = execute(connection, "SELECT pg_backend_pid()")
+        # A pooler makes up the pid that it tells its clients.
+        return Identity("postgres" if pid == connection.info.backend_pid else "pgbouncer", version, int(free))
 
     def prepare_poll(self, connection: Connection, prefix: str) -> str:
         line = "concat(pid, '|', wait_event, '|', split_part(query, ' */', 1))"

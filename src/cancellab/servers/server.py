@@ -4,11 +4,14 @@ import asyncio
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from cancellab.errors import CannotMeasure
+from cancellab.servers import pgbouncer
+from cancellab.servers.distribution import Unavailable
 from cancellab.servers.engine import Connection, Engine, Identity, Rows, execute
+from cancellab.servers.mariadb import MariaDB
 from cancellab.servers.mysql import MySQL
 from cancellab.servers.postgres import Postgres
 from cancellab.servers.target import Dialect, ServerChoice, Target
@@ -26,6 +29,7 @@ class Server:
     target: Target
     identity: Identity
     throwaway: bool
+    pooler: pgbouncer.Pooler | None = None  # to start for each trial; `target` is the server behind it
 
     @property
     def connection_budget(self) -> int:
@@ -63,7 +67,9 @@ def reach(target: Target, *, throwaway: bool = False) -> Server:
     engine = ENGINES[target.dialect]
     try:
         with closing(engine.connect(target)) as connection:
-            return Server(engine, target, engine.identify(connection), throwaway)
+            identity = engine.identify(connection)
+        target = replace(target, pooled=identity.product == "pgbouncer")
+        return Server(MariaDB() if identity.product == "mariadb" else engine, target, identity, throwaway)
     except (engine.errors, OSError) as error:
         cause = target.scrub(" ".join(str(error).split()))
         raise CannotMeasure(f"cannot use the server at {target.url}: {cause}") from None
@@ -75,14 +81,29 @@ def reach_given(choices: Iterable[ServerChoice]) -> dict[str, Server]:
 
 
 @contextmanager
-def running(choices: Iterable[ServerChoice]) -> Iterator[dict[str, Server]]:
-    """The chosen servers by name."""
+def running(choices: Iterable[ServerChoice], missing: dict[str, str] | None = None) -> Iterator[dict[str, Server]]:
+    """The chosen servers by name. One that cannot be had here goes into `missing`, with how to get it."""
     choices = list(choices)
     servers = reach_given(choices)
     with ExitStack() as stack:
-        starting = {
-            choice.name: stack.enter_context(Throwaway(ENGINES[choice.dialect]))
-            for choice in choices
-            if not choice.target
-        }
-        yield servers | {name: reach(server.ready(), throwaway=True) for name, server in starting.items()}
+        starting, poolers = {}, {}
+        for choice in choices:
+            try:
+                if choice.name == "pgbouncer":
+                    poolers[choice.name] = pgbouncer.install()
+                if not choice.target:
+                    engine = MariaDB() if choice.name == "mariadb" else ENGINES[choice.dialect]
+                    starting[choice.name] = stack.enter_context(Throwaway(engine))
+            except Unavailable as error:
+                if missing is None:
+                    raise CannotMeasure(str(error)) from None
+                missing[choice.name] = str(error)
+        for name, throwaway in starting.items():
+            server = servers[name] = reach(throwaway.ready(), throwaway=True)
+            if name in poolers:
+                pooler = pgbouncer.Pooler(poolers[name], throwaway.process.folder)
+                version = f"{pooler.version} before PostgreSQL {server.identity.version}"
+                servers[name] = replace(
+                    server, pooler=pooler, identity=replace(server.identity, product=name, version=version)
+                )
+        yield servers

@@ -28,7 +28,7 @@ def _account() -> dict[str, Any]:
     return {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
 
 
-def _run(command: list[str], folder: str, stop_signal: int) -> int | None:
+def _run(command: list[str], folder: str, stop_signal: int, environment: dict[str, str]) -> int | None:
     """The command's exit status, or None if standard input closed first."""
 
     def die_with_supervisor() -> None:
@@ -40,7 +40,7 @@ def _run(command: list[str], folder: str, stop_signal: int) -> int | None:
         child = subprocess.Popen(
             command,
             cwd=folder,
-            env={"PATH": os.defpath, "LC_ALL": "C"},
+            env={"PATH": os.defpath, "LC_ALL": "C", **environment},
             stdin=subprocess.DEVNULL,
             stdout=log,
             stderr=log,
@@ -68,9 +68,9 @@ def supervise(folder: str) -> None:
     if not (line := sys.stdin.readline()):
         return
     launch = json.loads(line)
-    status = _run(launch["initialise"], folder, signal.SIGKILL)
+    status = _run(launch["initialise"], folder, signal.SIGKILL, launch["environment"])
     if status == 0:
-        status = _run(launch["serve"], folder, launch["stop_signal"])
+        status = _run(launch["serve"], folder, launch["stop_signal"], launch["environment"])
     if status is not None:
         with open(os.path.join(folder, "log"), errors="replace") as log:
             sys.exit("".join(log.readlines()[-5:]))

@@ -10,7 +10,7 @@ from cancellab.errors import BadInput
 
 Dialect = Literal["postgres", "mysql"]
 
-THROWAWAYS: dict[str, Dialect] = {"postgres": "postgres", "mysql": "mysql"}
+THROWAWAYS: dict[str, Dialect] = {"postgres": "postgres", "mysql": "mysql", "mariadb": "mysql", "pgbouncer": "postgres"}
 PASSWORD_VARIABLES: dict[Dialect, str] = {"postgres": "PGPASSWORD", "mysql": "MYSQL_PWD"}
 
 _SCHEMES: dict[str, Dialect] = {"postgresql": "postgres", "postgres": "postgres", "mysql": "mysql"}
@@ -35,6 +35,7 @@ class Target:
     database: str
     password: str = field(default="", repr=False)
     options: dict[str, str | bool] = field(default_factory=dict)
+    pooled: bool = False  # a pooler stands in between, so prepared statements may not work
 
     @property
     def url(self) -> str:

@@ -47,6 +47,7 @@ class SubjectSpec:
 _PYTHON = Path(__file__).parent / "python/adapters"
 _NODE = Path(__file__).parent / "node/adapters"
 _PSYCOPG = ("psycopg", "psycopg-binary")
+_WEB = ("uvicorn", *_PSYCOPG, "psycopg-pool")
 
 # fmt: off
 _SPECS = (
@@ -83,6 +84,10 @@ _SPECS = (
                 ("kysely",), ("mysql2",), ("0.29.10",)),
     SubjectSpec("mikro-orm", "postgres", _NODE / "mikro_orm.mjs", "MikroORM on PostgreSQL",
                 ("@mikro-orm/core", "@mikro-orm/postgresql"), ("kysely", "pg"), ("7.2.16",)),
+    SubjectSpec("fastapi", "postgres", _PYTHON / "fastapi_app.py", "FastAPI on uvicorn, over psycopg",
+                ("fastapi",), _WEB, kind="http"),
+    SubjectSpec("django", "postgres", _PYTHON / "django_app.py", "Django on uvicorn, over psycopg",
+                ("django",), _WEB, kind="http"),
     *(SubjectSpec(name, None, _PYTHON / f"{adapter}.py", description, packages, kind="workers")
       for name, adapter, description, packages in (
         ("workers-process", "workers_process", "cancellab.workers, with processes", ()),

@@ -69,9 +69,9 @@ class Subject:
     async def settled(self, requests: Iterable[str]) -> list[Event]:
         return [await self.event("settled", request) for request in requests]
 
-    async def any_settled(self) -> None:
-        """Wait until some request has settled, or none can."""
-        await asyncio.wait([self._seen["settled", None], self.crash], return_when=asyncio.FIRST_COMPLETED)
+    async def any_settled(self, requests: Iterable[str], or_until: asyncio.Future[Any]) -> None:
+        settling = [self._seen["settled", request] for request in requests]
+        await asyncio.wait([*settling, self.crash, or_until], return_when=asyncio.FIRST_COMPLETED)
 
     def kill_children(self) -> None:
         """For a subject that is a pool of processes, whose workers might outlive it."""
@@ -90,6 +90,13 @@ class Subject:
             with suppress(psutil.NoSuchProcess):
                 self._process.kill()  # it ends with its input, unless it hangs
 
+    def _hear(self, event: Event) -> None:
+        event["t_ns"] = int(event["t_ns"])
+        for request in (event.get("request"), None):
+            if not (seen := self._seen[event["event"], request]).done():
+                seen.set_result(event)
+        self._record(event)
+
     async def _listen(self, reader: asyncio.StreamReader) -> str:
         """Record events. Returns only if the subject fails, with the reason."""
         try:
@@ -98,11 +105,7 @@ class Subject:
                 if pid := event.pop("pid", None):
                     with suppress(psutil.NoSuchProcess):
                         self._process = psutil.Process(pid)
-                event["t_ns"] = int(event["t_ns"])
-                for request in (event.get("request"), None):
-                    if not (seen := self._seen[event["event"], request]).done():
-                        seen.set_result(event)
-                self._record(event)
+                self._hear(event)
         except ConnectionError:
             pass
         except (ValueError, KeyError, AttributeError, TypeError):

@@ -42,10 +42,10 @@ PHASES = {
 
 async def next_borrower(context: TrialContext, p: HarmParameters) -> None:
     subject = await context.subject(pool_size=1, steps=True)
-    sleep = f"SELECT {{nonce}}, {context.engine.sleep(p.hold_ms)}"
+    sleep = context.sleep_sql(p.hold_ms)
     steps = ["START TRANSACTION", sleep] if "control" in context.case.factors else ["BEGIN", sleep, "COMMIT"]
     target = context.request(TARGET, None, *steps)
-    following = borrower(context, NEXT, f"SELECT {{nonce}}, {context.engine.sleep(100)}")
+    following = borrower(context, NEXT, context.sleep_sql(100))
     await context.begin()
 
     subject.send(context.submit(target))
@@ -87,11 +87,7 @@ def _attempt(
 ) -> list[Request]:
     """The request to abort, behind any that keep the pool busy for it."""
     length_ms = 2 * p.round_trip_ms
-    query = (
-        context.engine.paced_rows(3 * length_ms)
-        if phase == "fetch"
-        else f"SELECT {{nonce}}, {context.engine.sleep(length_ms)}"
-    )
+    query = context.engine.paced_rows(3 * length_ms) if phase == "fetch" else context.sleep_sql(length_ms)
     steps = [query] if phase == "release" else ["BEGIN", query, "COMMIT"]
     target = context.request(name, phase, *steps)
     if phase not in ("waiting", "hand-off"):
@@ -105,7 +101,7 @@ async def _serves_full_size(context: TrialContext, subject: Subject, p: HarmPara
     await context.watch.until(lambda active: not active, p.settle_ms)
     await context.at(context.elapsed_ms() + 10 * p.round_trip_ms)  # for a thread that is still on its way out
     lock = await context.lock_row()
-    statement = f"SELECT {{nonce}} FROM {context.table} WHERE id = 1 FOR UPDATE"
+    statement = context.locking_sql
     checks = [borrower(context, f"{phase}.c{i}", statement) for i in range(p.pool_size)]
     names = {check.name for check in checks}
     subject.send(context.submit(*checks))
@@ -185,7 +181,7 @@ NEXT_BORROWER = Part(
             modes=("naive",),
         ),
     ],
-    demands=lambda p: Demands(p.hold_ms + 100, connections=4, windows_ms=((0, 25),)),
+    demands=lambda p, *_: Demands(p.hold_ms + 100, connections=4, windows_ms=((0, 25),)),
     trial=next_borrower,
     judge=judge_next_borrower,
 )
@@ -200,7 +196,9 @@ EVERY_PHASE = Part(
             modes=CANCELLING,
         )
     ],
-    demands=lambda p: Demands(400 * p.round_trip_ms, 2 * p.pool_size + 3, ((0, 250),), may_take_ms=20 * p.settle_ms),
+    demands=lambda p, *_: Demands(
+        400 * p.round_trip_ms, 2 * p.pool_size + 3, ((0, 250),), may_take_ms=20 * p.settle_ms
+    ),
     trial=phases,
     judge=judge_phases,
 )

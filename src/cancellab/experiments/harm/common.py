@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Self
 
 from pydantic import Field, model_validator
@@ -31,13 +31,16 @@ HARMS = {
 }
 
 
-class HarmParameters(Parameters):
+class RaceParameters(Parameters):
+    races: Whole = Field(default=200, ge=20, le=20_000, description="cancels aimed at a query's end, in one trial")
+    race_ms: Whole = Field(default=3, ge=1, le=100, description="how long that query takes")
+
+
+class HarmParameters(RaceParameters):
     pool_size: Whole = Field(default=2, ge=2, le=20, description="connections in the sweep of phases; otherwise 1")
     hold_ms: Milliseconds = Field(default=1000, description="how long a blocked statement stays blocked")
     abort_after_ms: Milliseconds = Field(default=200, description="from first seen running to the abort")
     round_trip_ms: Whole = Field(default=20, ge=10, le=200, description="added so that every phase takes time")
-    races: Whole = Field(default=200, ge=20, le=20_000, description="cancels aimed at a query's end, in one trial")
-    race_ms: Whole = Field(default=3, ge=1, le=100, description="how long that query takes")
     silence_ms: Milliseconds = Field(default=12_000, description="how long a silent server is waited for")
 
     @model_validator(mode="after")
@@ -68,13 +71,8 @@ def borrowers_fate(evidence: Evidence, name: str) -> str:
     if settled.detail["outcome"] == "resolved" or code == FAILED_TRANSACTION_CODE:
         return "open_transactions"
     if answer and code in NO_TRANSACTION_CODES:
-        return "innocent_killed" if sleep_was_killed(answer.detail["rows"]) else "fine"
+        return "innocent_killed" if evidence.sleep_was_killed(name) else "fine"
     return "innocent_killed"
-
-
-def sleep_was_killed(rows: Sequence[Sequence[object]]) -> bool:
-    """MySQL's SLEEP(), in the second column, returns 1 instead of failing."""
-    return bool(rows) and len(rows[0]) > 1 and rows[0][1] == 1
 
 
 def not_running(evidence: Evidence) -> Judgement | None:

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import random
 from collections import Counter
+from dataclasses import replace
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
 from cancellab.experiments.base import Case, Demands, Judgement, Part
-from cancellab.experiments.harm.common import FEW, HarmParameters, judged, sleep_was_killed
+from cancellab.experiments.harm.common import FEW, RaceParameters, judged
 
 if TYPE_CHECKING:
     from cancellab.evidence import Evidence
@@ -16,14 +17,14 @@ if TYPE_CHECKING:
 
 ROUND = 10
 FIRST_ID = 2
-SCATTER_MS, STEP_MS = 0.4, 0.5
+SCATTER, STEP = 0.13, 0.17  # of the query's length
 
 
-async def trial(context: TrialContext, p: HarmParameters) -> None:
+async def trial(context: TrialContext, p: RaceParameters) -> None:
     """The target inserts a row as it ends, so the table says on which side of its end each cancel fell."""
     if round_trip_ms := context.case.factors.get("added_round_trip_ms", 0):
         await context.through_relay(round_trip_ms)
-    subject = await context.subject(pool_size=1, steps=True)
+    subject = await context.subject(pool_size=context.case.factors.get("clients", 1), steps=True)
     await context.make_table()
     engine, scatter = context.engine, random.Random(context.trial.id)
     innocent_sql = f"SELECT {{nonce}}, {engine.sleep(p.race_ms)}, {engine.session_id}"
@@ -36,7 +37,7 @@ async def trial(context: TrialContext, p: HarmParameters) -> None:
             insert = engine.insert_after(context.table, FIRST_ID + number, p.race_ms)
             target = context.request(f"t{number}", "target", insert, answers=False)
             innocent = context.request(f"n{number}", "innocent", innocent_sql)
-            after_ms = max(aim_ms + scatter.uniform(-SCATTER_MS, SCATTER_MS), 0.01)
+            after_ms = max(aim_ms + p.race_ms * scatter.uniform(-SCATTER, SCATTER), 0.01)
             subject.send(context.submit(target.aborting_at("sent", after_ms), innocent))
             served = False
             async with context.giving_up_at(context.elapsed_ms() + p.settle_ms):
@@ -45,11 +46,11 @@ async def trial(context: TrialContext, p: HarmParameters) -> None:
                 return await context.read_table()
         count = f"SELECT count(*) FROM {context.table} WHERE id >= {FIRST_ID + first}"
         [(too_late,)] = await context.station.admin.execute(count)
-        aim_ms = max(aim_ms + STEP_MS * (1 - 2 * too_late / len(numbers)), 0)  # towards half and half
+        aim_ms = max(aim_ms + STEP * p.race_ms * (1 - 2 * too_late / len(numbers)), 0)  # towards half and half
     await context.read_table()
 
 
-def judge(evidence: Evidence, p: HarmParameters) -> Judgement:
+def judge(evidence: Evidence, p: RaceParameters) -> Judgement:
     table = evidence.first("table")
     written = set(table.detail["ids"] if table else ())
     sides: Counter[str] = Counter()
@@ -62,7 +63,8 @@ def judge(evidence: Evidence, p: HarmParameters) -> Judgement:
         return Judgement("invalid", "no cancel was sent while a query was out" + evidence.first_error())
 
     wrong = evidence.wrong_results()
-    answers = [evidence.first("settled", name) for name in evidence.named("innocent") if name not in wrong]
+    innocents = [name for name in evidence.named("innocent") if name not in wrong]
+    answers = [evidence.first("settled", name) for name in innocents]
     rows = [answer.detail.get("rows") for answer in answers if answer]
     sessions = [found[0][2] for found in rows if found]
     return judged(
@@ -70,7 +72,7 @@ def judge(evidence: Evidence, p: HarmParameters) -> Judgement:
             "races": len(targets),
             "landed_before": sides["before"],
             "landed_after": sides["after"],
-            "innocent_killed": sum(not found or sleep_was_killed(found) for found in rows),
+            "innocent_killed": rows.count(None) + sum(map(evidence.sleep_was_killed, innocents)),
             "wrong_results": len(wrong),
             "connections_lost": answers.count(None),
             "discarded": sum(before != after for before, after in pairwise(sessions)),
@@ -79,11 +81,16 @@ def judge(evidence: Evidence, p: HarmParameters) -> Judgement:
     )
 
 
+def demands(p: RaceParameters, *_: object) -> Demands:
+    return Demands(p.races * (2 * p.race_ms + 3), 4, ((0, 1),), alone=True, may_take_ms=200 * p.races)
+
+
 def _case(name: str, description: str, subjects: tuple[str, ...], mode: str = "cancel-aware", **factors: str) -> Case:
     return Case(name, description, {"part": "race"}, factors, subjects, (mode,))
 
 
 FORGOTTEN = "the control: the connection is reused while the cancel is still on its way"
+FAR = {"part": "race", "added_round_trip_ms": 5, "race_ms": 10, "races": 50}
 RACE = Part(
     cases=[
         _case("race", "cancels are aimed at a query's end, and each is awaited before the connection is reused", FEW),
@@ -93,8 +100,15 @@ RACE = Part(
             "race-pg_cancel_backend-forgotten", FORGOTTEN, ("psycopg",), route="pg_cancel_backend", cancel="forgotten"
         ),
         _case("race-driver", "the race, with the driver's own cancel", ("psycopg", "asyncpg"), "signal"),
+        *(
+            replace(_case(f"race-far{tail}", words, ("psycopg", "pymysql"), **how), factors=FAR)
+            for tail, words, how in (
+                ("", "the race, 5 ms away", {}),
+                ("-forgotten", FORGOTTEN, {"cancel": "forgotten"}),
+            )
+        ),
     ],
-    demands=lambda p: Demands(p.races * (2 * p.race_ms + 3), 4, ((0, 1),), alone=True, may_take_ms=200 * p.races),
+    demands=demands,
     trial=trial,
     judge=judge,
 )

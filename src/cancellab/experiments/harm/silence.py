@@ -62,7 +62,7 @@ SILENCE = Part(
             ("cancel", "others", "every other connection, so any that carries a cancel, goes"),
         )
     ],
-    demands=lambda p: Demands(p.abort_after_ms + p.silence_ms, connections=5, windows_ms=((0, 25),)),
+    demands=lambda p, *_: Demands(p.abort_after_ms + p.silence_ms, connections=5, windows_ms=((0, 25),)),
     trial=trial,
     judge=judge,
 )

@@ -25,7 +25,7 @@ async def trial(context: TrialContext, p: HarmParameters) -> None:
     subject = await context.subject(pool_size=1, steps=True)
     lock = await context.lock_row()
     limit = [engine.set_statement_timeout(p.abort_after_ms)] if by == "timeout" else []
-    target = context.request(TARGET, None, *limit, f"SELECT {{nonce}} FROM {context.table} WHERE id = 1 FOR UPDATE")
+    target = context.request(TARGET, None, *limit, context.locking_sql)
     await context.begin()
 
     subject.send(context.submit(target))
@@ -60,7 +60,7 @@ WHO = Part(
         Case(f"by-{by}", words, {"part": "who", "by": by}, subjects=("psycopg", "pymysql"), modes=("cancel-aware",))
         for by, words in BY.items()
     ],
-    demands=lambda p: Demands(p.hold_ms, connections=5, windows_ms=((0, 25),)),
+    demands=lambda p, *_: Demands(p.hold_ms, connections=5, windows_ms=((0, 25),)),
     trial=trial,
     judge=judge,
 )

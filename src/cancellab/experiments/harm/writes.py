@@ -86,7 +86,7 @@ WRITES = Part(
         for when, words in WHEN.items()
         for statement in STATEMENTS
     ],
-    demands=lambda p: Demands(p.hold_ms + 300, connections=4, windows_ms=((0, 25),)),
+    demands=lambda p, *_: Demands(p.hold_ms + 300, connections=4, windows_ms=((0, 25),)),
     trial=trial,
     judge=judge,
 )

@@ -79,7 +79,7 @@ CHECKING = Part(
             for loop, words in LOOPS.items()
         ),
     ],
-    demands=lambda p: Demands(500, 0, ((0, 1),), alone=True),
+    demands=lambda p, *_: Demands(500, 0, ((0, 1),), alone=True),
     trial=trial,
     judge=judge,
 )

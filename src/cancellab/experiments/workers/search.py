@@ -75,7 +75,7 @@ SEARCH = Part(
         )
         for strategy, words in STRATEGIES.items()
     ],
-    demands=lambda p: Demands(
+    demands=lambda p, *_: Demands(
         p.keystrokes * max(p.search_ms, p.keystroke_ms) + p.debounce_ms, 0, ((0, 1),), alone=True
     ),
     trial=trial,

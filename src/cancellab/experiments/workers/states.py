@@ -90,7 +90,7 @@ STATES_PART = Part(
         )
         for state, (words, _) in STATES.items()
     ],
-    demands=lambda p: Demands(p.job_ms * 5 // 4, 0, ((0, 1),), alone=True, may_take_ms=p.job_ms),
+    demands=lambda p, *_: Demands(p.job_ms * 5 // 4, 0, ((0, 1),), alone=True, may_take_ms=p.job_ms),
     trial=trial,
     judge=judge,
 )

@@ -10,10 +10,6 @@ from cancellab.reporting.display import Html
 from cancellab.reporting.wording import quantity
 
 
-def part(study: Study, name: str) -> list[CellResult]:
-    return [cell for cell in study.cells if cell.factors["part"] == name]
-
-
 def _total(cells: Sequence[CellResult], metric: str) -> int:
     return int(sum(sum(cell.values(metric)) for cell in cells))
 
@@ -25,7 +21,7 @@ def _judged(cells: Sequence[CellResult], metric: str) -> int:
 def writes(study: Study) -> Html:
     """A row a stack and mode. INSERT and UPDATE are pooled."""
     groups: dict[tuple[str, str], list[CellResult]] = {}
-    for cell in part(study, "writes"):
+    for cell in study.part("writes"):
         groups.setdefault((wording.stack(cell), cell.mode), []).append(cell)
 
     def entry(cells: list[CellResult]) -> Html:
@@ -52,13 +48,13 @@ def writes(study: Study) -> Html:
 def retry_advice(study: Study) -> list[str]:
     sentences = []
     for when, words in WHEN.items():
-        cells = [cell for cell in part(study, "writes") if cell.factors["when"] == when]
+        cells = [cell for cell in study.part("writes") if cell.factors["when"] == when]
         if surprised := [cell for cell in cells if _total([cell], "surprise_commits")]:
             share = f"{_total(cells, 'surprise_commits')} of {_judged(cells, 'committed')} trials"
             every = len(surprised) > len(cells) * 0.8
             who = "" if every else f", on {wording.listed(f'{cell.subject} ({cell.mode})' for cell in surprised)}"
             sentences.append(f"A write aborted {words} committed though its caller saw a failure in {share}{who}.")
-    guarded = [c for c in part(study, "writes") if (c.factors["when"], c.mode) == ("transaction", "cancel-aware")]
+    guarded = [c for c in study.part("writes") if (c.factors["when"], c.mode) == ("transaction", "cancel-aware")]
     if count := _judged(guarded, "committed"):
         sentences.append(
             f"With a recipe, a write aborted in a transaction before its COMMIT was in the table in "
@@ -68,7 +64,7 @@ def retry_advice(study: Study) -> list[str]:
 
 
 def next_borrower(study: Study) -> Html:
-    cells = part(study, "next-borrower")
+    cells = study.part("next-borrower")
     pooled = [cell for cell in cells if cell.case == "next-borrower"]
     others = [cell for cell in cells if cell.case != "next-borrower"]
     counts = ("wrong_results", "innocent_killed", "open_transactions", "connections_lost")
@@ -80,11 +76,11 @@ def phases(study: Study) -> Html:
         harmed = [phase for phase in PHASES if set(cell.notes(phase)) - {"unharmed", "no wait"}]
         return f"after {wording.listed(harmed)}" if harmed else ""
 
-    return display.matrix(part(study, "phases"), where)
+    return display.matrix(study.part("phases"), where)
 
 
 def phase_coverage(study: Study) -> list[str]:
-    cells = part(study, "phases")
+    cells = study.part("phases")
     landed = {p: sum(n for c in cells for word, n in c.notes(p).items() if word != "no wait") for p in PHASES}
     counts = ", ".join(f"{phase} {count}" for phase, count in landed.items())
     return [f"Trials in which an abort landed in each phase: {counts}."] if cells else []
@@ -103,13 +99,13 @@ def races(study: Study) -> Html:
                     str(_total([cell], name)) for name in ("wrong_results", "connections_lost", "discarded")
                 ),
             }
-            for cell in part(study, "race")
+            for cell in study.part("race")
         ]
     )
 
 
 def race_findings(study: Study) -> list[str]:
-    recipes = [cell for cell in part(study, "race") if cell.mode == "cancel-aware"]
+    recipes = [cell for cell in study.part("race") if cell.mode == "cancel-aware"]
     groups = {
         "Sent and forgotten, cancels aimed at a query's end killed the next query in": [
             cell for cell in recipes if "cancel" in cell.factors
@@ -127,7 +123,7 @@ def race_findings(study: Study) -> list[str]:
 
 def silence(study: Study) -> Html:
     metrics = ("caller_release_ms", "follow_up_ms")
-    return display.cell_table(part(study, "silence"), metrics, {"The query, at the end": display.note("server")})
+    return display.cell_table(study.part("silence"), metrics, {"The query, at the end": display.note("server")})
 
 
 def who(study: Study) -> Html:
@@ -141,19 +137,19 @@ def who(study: Study) -> Html:
                 "The query's error": display.note("message")(cell) or display.lines(cell.reasons),
                 "The canceller's error": display.lines(wording.without_numbers(cell.notes("refusal"))),
             }
-            for cell in sorted(part(study, "who"), key=wording.stack)
+            for cell in sorted(study.part("who"), key=wording.stack)
         ]
     )
 
 
 def findings(study: Study) -> list[str]:
     sentences = [*retry_advice(study), *race_findings(study)]
-    pools = [*study.select(case="next-borrower"), *study.select(case="next-borrower-bare"), *part(study, "phases")]
+    pools = [*study.select(case="next-borrower"), *study.select(case="next-borrower-bare"), *study.part("phases")]
     for verdict, cells in wording.by_verdict(pools).items():
         if verdict in study.experiment.verdicts and verdict != "unharmed":
             who = wording.listed(f"{wording.stack(cell)} ({cell.case})" for cell in cells)
             sentences.append(f"On {who}, {study.experiment.verdicts[verdict]}.")
-    for cell in wording.by_verdict(part(study, "silence")).get("held", []):
+    for cell in wording.by_verdict(study.part("silence")).get("held", []):
         wait = (
             f"for {quantity([cell], 'caller_release_ms', 'ms')}" if cell.values("caller_release_ms") else "to the end"
         )

@@ -173,3 +173,27 @@ def overload_findings(study: Study) -> list[str]:
         who = wording.listed(f"{wording.stack(cell)} ({cell.mode})" for cell in stuck)
         sentences.append(f"A request that was already queued was never served on {who}.")
     return sentences
+
+
+def sizes(study: Study) -> Html:
+    """Each size beside what the pool and the lock dictate."""
+    rows = []
+    for cell in study.cells:
+        if cell.subject == "psycopg" and cell.case.startswith("size-"):
+            p = study.parameters.under(cell.factors)
+            naive, held = cell.mode == "naive", min(p.pool_size, p.requests)
+            wait_ms = p.hold_ms - p.probe_start_ms if naive and p.requests >= p.pool_size else 0
+            rows.append(
+                {
+                    "Pool, requests, lock (ms)": f"{p.pool_size}, {p.requests}, {p.hold_ms:,}",
+                    "Mode": display.name(cell.mode),
+                    "Verdict, of n": display.verdicts(cell),
+                    "First probe: model (ms)": f"{wait_ms:,}",
+                    "Measured (ms)": display.metric(cell, "first_probe_ms"),
+                    "Connection-seconds: model": wording.number(
+                        held * (p.hold_ms if naive else p.abort_after_ms) / 1000
+                    ),
+                    "Measured": display.metric(cell, "connection_seconds"),
+                }
+            )
+    return display.table(rows, display.MEDIAN_CAPTION)

@@ -1,6 +1,7 @@
 """What an adapter provides: a pool, used as its driver's documentation shows."""
 
 import asyncio
+import time
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import (
@@ -26,6 +27,10 @@ class Settings:
     mode: str
     factors: dict[str, Any]
 
+    def seconds(self, factor: str, otherwise: Any = None) -> Any:
+        """A factor in milliseconds, as drivers take it."""
+        return self.factors[factor] / 1000 if factor in self.factors else otherwise
+
     def account(self, database_as: str = "database") -> dict[str, Any]:
         """Keyword arguments for a driver's `connect`, which may have its own word for the database."""
         named = {key: self.target[key] for key in ("host", "port", "user", "password")}
@@ -50,6 +55,8 @@ class BaseAdapter(ABC):
 
     recipe: Any = None  # set by `open` in cancel-aware mode
     route: str | None = None  # how that recipe cancels, in a few words
+    port: int | None = None  # where a web app listens
+    emit: Callable[..., None]  # set by the host
     to_thread: Any = staticmethod(asyncio.to_thread)  # the host swaps in anyio's
 
     @abstractmethod
@@ -129,6 +136,8 @@ class AsyncAdapter(BaseAdapter):
                     elif step["do"] == "commit":
                         request.report("committing")
                         await transaction.aclose()
+                    elif step["do"] == "pause":
+                        await asyncio.sleep(step["ms"] / 1000)
                     else:
                         perform = self.stream if step["do"] == "stream" else self.execute
                         with self.reporting(request) as rows:
@@ -179,6 +188,8 @@ class ThreadedAdapter(BaseAdapter):
                     elif step["do"] == "commit":
                         request.report("committing")
                         transaction.close()
+                    elif step["do"] == "pause":
+                        time.sleep(step["ms"] / 1000)
                     else:
                         perform = self.stream if step["do"] == "stream" else self.execute
                         with self.reporting(request) as rows:

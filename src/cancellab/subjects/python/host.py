@@ -32,6 +32,7 @@ def versions(adapter_class: type[BaseAdapter]) -> dict[str, str]:
 class Host:
     def __init__(self, adapter: BaseAdapter, loop: asyncio.AbstractEventLoop) -> None:
         self._adapter, self._loop = adapter, loop
+        adapter.emit = self.emit
         self._signal = ""
         self._cancellers: dict[str, Callable[[], object]] = {}
         self._triggers: dict[tuple[str, str], tuple[str, float]] = {}
@@ -76,7 +77,7 @@ class Host:
         await self._adapter.open(settings)
         if self._adapter.recipe:
             self._watch_cancels(forget=settings.factors.get("cancel") == "forgotten")
-        self.emit("opened", route=self._adapter.route)
+        self.emit("opened", route=self._adapter.route, **({"port": self._adapter.port} if self._adapter.port else {}))
 
     def _watch_cancels(self, forget: bool) -> None:
         """Report each cancel. `forget` spoils the recipe on purpose, as a control: it does not wait for one."""

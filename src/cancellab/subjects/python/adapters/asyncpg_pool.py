@@ -11,10 +11,10 @@ from cancellab.subjects.python.adapters.tls import asyncpg_options
 
 class Adapter(AsyncAdapter):
     packages = ("asyncpg",)
-    factors = {"stream": (True,)}  # noqa: RUF012
+    factors = {"stream": (True,), "query_timeout_ms": "any"}  # noqa: RUF012
 
     async def open(self, settings: Settings) -> None:
-        options = asyncpg_options(settings.target["options"])
+        options = asyncpg_options(settings.target) | {"command_timeout": settings.seconds("query_timeout_ms")}
         self.pool = await asyncpg.create_pool(**settings.account(), **options, min_size=0, max_size=settings.pool_size)
         if settings.mode == "cancel-aware":
             self.recipe, self.route = AsyncCancelSafe(self.pool), "cancel request"

@@ -14,12 +14,20 @@ MORE_THAN_A_SOCKET_HOLDS = 16 << 20
 
 
 class Adapter(PsycopgAdapter, AsyncAdapter):
-    factors = PsycopgAdapter.factors | {"block": ("await", "execute", "fetch", "sync", "exit"), "stream": (True,)}
+    factors = PsycopgAdapter.factors | {
+        "block": ("await", "execute", "fetch", "sync", "exit"),
+        "stream": (True,),
+        "acquire_timeout_ms": "any",
+    }
 
     async def open(self, settings: Settings) -> None:
         self.block = settings.factors.get("block")
         self.pool = AsyncConnectionPool(
-            kwargs=connect_arguments(settings), min_size=0, max_size=settings.pool_size, open=False
+            kwargs=connect_arguments(settings),
+            min_size=0,
+            max_size=settings.pool_size,
+            timeout=settings.seconds("acquire_timeout_ms", 30),
+            open=False,
         )
         await self.pool.open()
         if settings.mode == "cancel-aware":

@@ -12,16 +12,23 @@ from cancellab.subjects.python.adapter import Rows, Settings, ThreadedAdapter
 
 class Adapter(ThreadedAdapter):
     packages = ("pymysql", "sqlalchemy")
-    factors = {"stream": (True,)}  # noqa: RUF012
+    factors = {"stream": (True,), "acquire_timeout_ms": "any", "query_timeout_ms": "any"}  # noqa: RUF012
 
     async def open(self, settings: Settings) -> None:
         # As text, PyMySQL would send the password in Latin-1.
         account = settings.account() | {"password": settings.target["password"].encode()}
 
         def connect() -> Any:
-            return pymysql.connect(**account, autocommit=True, **settings.target["options"])
+            return pymysql.connect(
+                **account,
+                autocommit=True,
+                read_timeout=settings.seconds("query_timeout_ms"),
+                **settings.target["options"],
+            )
 
-        self.pool = QueuePool(connect, pool_size=settings.pool_size, max_overflow=0)
+        self.pool = QueuePool(
+            connect, pool_size=settings.pool_size, max_overflow=0, timeout=settings.seconds("acquire_timeout_ms", 30)
+        )
         if settings.mode == "cancel-aware":
             self.recipe, self.route = ThreadedCancelSafe(self.pool, connect), "KILL QUERY"
 

@@ -15,4 +15,4 @@ class Adapter(SqlalchemyAdapter):
     scheme = "postgresql+asyncpg"
 
     def connect_arguments(self, settings: Settings) -> dict[str, Any]:
-        return settings.account() | tls.asyncpg_options(settings.target["options"])
+        return settings.account() | tls.asyncpg_options(settings.target)

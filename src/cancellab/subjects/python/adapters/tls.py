@@ -26,6 +26,8 @@ def context(options: dict[str, Any]) -> ssl.SSLContext | None:
     return made
 
 
-def asyncpg_options(options: dict[str, Any]) -> dict[str, Any]:
+def asyncpg_options(target: dict[str, Any]) -> dict[str, Any]:
+    options = target["options"]
+    unprepared = {"statement_cache_size": 0} if target["pooled"] else {}  # as its FAQ says for PgBouncer
     settings = {"options": options["options"]} if "options" in options else {}
-    return {"ssl": context(options) or options.get("sslmode", "prefer"), "server_settings": settings}
+    return {"ssl": context(options) or options.get("sslmode", "prefer"), "server_settings": settings, **unprepared}

@@ -1,0 +1,66 @@
+"""The middleware's own logic. The real frameworks run in the `http` experiment's tests."""
+
+import asyncio
+
+import pytest
+
+from cancellab.recipes.asgi import CancelOnDisconnect, interrupting
+
+END = {"type": "http.response.body", "body": b""}
+
+
+def serve(app, method="GET", chunks=(b"",), leave_after_s=0.01):
+    async def run():
+        messages = [{"type": "http.request", "body": chunk} for chunk in chunks]
+
+        async def receive():
+            if messages:
+                return messages.pop(0)
+            await asyncio.sleep(leave_after_s)
+            return {"type": "http.disconnect"}
+
+        await CancelOnDisconnect(app)({"type": "http", "method": method}, receive, lambda _: asyncio.sleep(0))
+
+    asyncio.run(run())
+
+
+@pytest.mark.parametrize(
+    ("method", "answers_first", "finishes"), [("GET", 0, False), ("POST", 0, True), ("GET", 1, True)]
+)
+def test_only_an_unanswered_safe_request_is_cancelled(method, answers_first, finishes):
+    finished = []
+
+    async def app(scope, receive, send):
+        if answers_first:
+            await send(END)
+        await asyncio.sleep(0.2)
+        finished.append(True)
+
+    serve(app, method)
+    assert bool(finished) == finishes
+
+
+def test_the_body_arrives_whole_and_a_listening_app_is_told_not_cancelled():
+    got = []
+
+    async def app(scope, receive, send):
+        got.extend([await receive() for _ in range(4)])
+        await asyncio.sleep(0.02)
+        got.append({"body": "cleaned up"})
+
+    serve(app, chunks=(b"a", b"b", b"c"))
+    assert [message.get("body") for message in got] == [b"a", b"b", b"c", None, "cleaned up"]
+
+
+def test_the_apps_own_timeout_is_not_swallowed():
+    async def app(scope, receive, send):
+        raise TimeoutError
+
+    with pytest.raises(TimeoutError):
+        serve(app, leave_after_s=60)
+
+
+def test_interrupting_does_nothing_outside_the_middleware():
+    with interrupting(pytest.fail):
+        answer = 1
+    assert answer == 1
