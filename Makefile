@@ -7,7 +7,7 @@ LOCK := $(UV) pip compile --universal --python-version 3.11 --generate-hashes --
 # Stops, and cleans up, if make is killed.
 CANCELLAB := CANCELLAB_FOLLOW_PARENT=1 exec $(BIN)/cancellab
 
-KNOWN := PYTHON PROFILE SERVER RUN ONLY
+KNOWN := PYTHON PROFILE SERVER PARAMS RUN ONLY
 UNKNOWN := $(filter-out $(KNOWN),$(foreach v,$(.VARIABLES),$(if $(findstring command line,$(origin $v)),$v)))
 $(if $(UNKNOWN),$(error unknown variable $(UNKNOWN). Known: $(KNOWN)))
 
@@ -16,12 +16,14 @@ unexport SERVER RUN
 MAKEOVERRIDES :=
 report: export CANCELLAB_SERVER := $(value SERVER)
 report: export CANCELLAB_PROFILE := $(value PROFILE)
+report: export CANCELLAB_PARAMS := $(value PARAMS)
 render publish: export CANCELLAB_RUN := $(value RUN)
 
 .PHONY: help setup report render publish test lint bench lab lock
 
 help:
-	@echo 'make report [PROFILE=quick] [SERVER=url]  measure, and write report/build/index.html and report.pdf'
+	@echo 'make report [PROFILE=quick] [SERVER=url] [PARAMS=file]'
+	@echo '                                          measure, and write report/build/index.html and report.pdf'
 	@echo 'make render [RUN=folder]                  the same report from a stored run; needs no database'
 	@echo 'make publish [RUN=folder]                 a finished run becomes data/reference and report/index.html'
 	@echo 'make lab                                  open the notebooks in JupyterLab'
@@ -42,7 +44,7 @@ $(BIN)/uv: requirements/uv.lock
 	@touch $@
 
 report: setup
-	@$(CANCELLAB) report --profile "$$CANCELLAB_PROFILE"
+	@$(CANCELLAB) report --profile "$$CANCELLAB_PROFILE" $${CANCELLAB_PARAMS:+--params "$$CANCELLAB_PARAMS"}
 
 render: setup
 	@$(CANCELLAB) report --from "$${CANCELLAB_RUN:-data/reference}"

@@ -12,6 +12,10 @@ hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, 
 hypothesis_settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--adapter", help="check this adapter file against the contract, and no other")
+
+
 @pytest.fixture(scope="session")
 def throwaways():
     with ExitStack() as stack:

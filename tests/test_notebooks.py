@@ -9,6 +9,7 @@ from support import median, summary
 from cancellab import notebook, paths
 from cancellab.errors import BadInput
 from cancellab.experiments import EXPERIMENTS
+from cancellab.parameters_file import COMMON
 
 
 def defaults(name):
@@ -29,7 +30,7 @@ def papermill(name, tmp_path, **parameters):
 def test_a_notebooks_parameters_are_its_experiments(name):
     fields = EXPERIMENTS[name].parameters.model_fields
     found = defaults(name)
-    assert set(found) == {*fields, *notebook.COMMON}
+    assert set(found) == {*fields, *COMMON}
     assert {key: found[key] for key in fields} == {key: field.default for key, field in fields.items()}
 
 

@@ -75,9 +75,11 @@ def test_a_measured_report_holds_no_password(targets, tmp_path, monkeypatch, cap
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("MYSQL_PWD", "")
     monkeypatch.setattr(build, "EXPERIMENTS", {"stop": EXPERIMENTS["stop"]})
-    monkeypatch.setitem(build.PROFILES, "quick", {"repeats": 1, "sleep_ms": 900, "abort_after_ms": 100})
-    page = build.build_report(tmp_path / "out", None, "quick", [url_with_password(target)])
+    params = tmp_path / "params.yaml"
+    params.write_text("stop:\n  {subjects: pymysql, cases: [base], sleep_ms: 900, abort_after_ms: 100}\n")
+    page = build.build_report(tmp_path / "out", None, "quick", [url_with_password(target)], params)
     assert "given by URL" in page.read_text()
+    assert "sleep_ms = 900" in page.read_text()
     files = [path for path in tmp_path.rglob("*") if path.is_file()]
     assert {".ipynb", ".html", ".pdf", ".json", ".parquet"} <= {path.suffix for path in files}
     assert not any(target.password.encode() in path.read_bytes() for path in files)

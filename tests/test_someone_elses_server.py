@@ -8,7 +8,8 @@ import psutil
 import pytest
 from support import SHORT, cancellab, eventually, settings, start, summary, url_with_password
 
-from cancellab.servers.engine import execute
+from cancellab.plan import make_plan
+from cancellab.servers.engine import OTHER_ACCOUNT, execute
 from cancellab.servers.server import ENGINES
 
 SUBJECT = {"postgres": "psycopg-sync", "mysql": "pymysql"}
@@ -108,3 +109,44 @@ def test_a_wrong_password_is_named_as_the_cause_and_not_shown(target, tmp_path):
     stderr = cancellab("run", "stop", "--server", url, "--out", tmp_path, status=3).stderr
     assert "password" in stderr
     assert "n0t-this" not in stderr
+
+
+def test_the_next_run_removes_what_kill_9_left_and_spares_a_live_run(target, connection, tmp_path, passwords):
+    def begin(name):
+        known = tables(connection)
+        arguments = "starvation", "--subject", SUBJECT[target.dialect], "--mode=naive", "--repeats=1"
+        run = start(
+            "run", *arguments, "--set=hold_ms=60000", "--server", target.url, "--out", tmp_path / name, env=passwords
+        )
+        return run, eventually(lambda: tables(connection) - known)
+
+    before = tables(connection)
+    (live, its_tables), (killed, left) = begin("live"), begin("killed")
+    with live, killed:
+        killed.kill()
+        killed.wait()
+        assert tables(connection) == before | its_tables | left
+        arguments = "stop", "--subject", SUBJECT[target.dialect], "--mode=cancel-aware", "--set=abort_after_ms=50"
+        cancellab("run", *arguments, "--server", target.url, "--out", tmp_path / "next", env=passwords)
+        after, still_running = tables(connection), live.poll() is None
+        live.send_signal(signal.SIGINT)
+    assert (after, still_running) == (before | its_tables, True)
+
+
+def test_heavy_cases_must_be_asked_for(targets):
+    def cases(*named):
+        plan = make_plan(["stop", "starvation", "harm"], cases=named, servers=[targets["postgres"].url])
+        return {cell.case.name for cell in plan.cells}
+
+    assert "phases" in cases("all")
+    assert not cases("all") & {"cpu", "waves", "race"}
+    assert cases("cpu", "waves", "race") == {"cpu", "waves", "race"}
+
+
+def test_what_the_account_may_not_do_is_not_measured(targets, passwords, tmp_path):
+    url = replace(targets["postgres"], user=OTHER_ACCOUNT).url  # it may connect, and create nothing
+    arguments = "stop", "starvation", "--subject=psycopg", "--mode=signal", "--repeats=1"
+    cancellab("run", *arguments, "--server", url, "--out", tmp_path, env=passwords)
+    stop, starvation = summary(tmp_path)
+    assert (stop["verdicts"], starvation["verdicts"]) == ({"stopped": 1}, {"not-measured": 1})
+    assert "permission denied" in starvation["reasons"][0]

@@ -4,6 +4,11 @@ on:
   push:
     branches: [main]
   workflow_dispatch:
+  workflow_call:
+    inputs:
+      shards:
+        description: Publish the caller's shards instead of the reference run
+        type: boolean
 
 permissions:
   contents: read
@@ -20,8 +25,18 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
-      # From the reference run: a shared runner is too noisy to publish timings from.
-      - run: make render
+      - if: ${{ !inputs.shards }}
+        run: make render
+      - if: inputs.shards
+        uses: actions/download-artifact@v4
+        with:
+          pattern: shard-*
+          path: shards
+      - if: inputs.shards
+        run: |
+          make setup
+          .venv/bin/cancellab merge shards/* --out merged
+          make render RUN=merged
       - run: mkdir site && cp report/build/index.html report/build/report.pdf site/
       - uses: actions/upload-pages-artifact@v3
         with:

@@ -89,6 +89,13 @@ class Study:
             return None
         return f"{self.experiment.name} has {self.trial_count} of {self.record.planned_trials} trials"
 
+    def versions(self, cell: CellResult) -> dict[str, str]:
+        """Of the cell's driver, libraries, runtime and server."""
+        recorded = (found for label, found in self.record.subjects.items() if label.partition("@")[0] == cell.subject)
+        own = next((found for found in recorded if next(iter(found.values())) == cell.version), {})
+        server = self.record.servers.get(cell.server)
+        return own | ({f"{cell.server} server": server.version} if server else {})
+
     def part(self, name: str) -> list[CellResult]:
         return [cell for cell in self.cells if cell.factors.get("part") == name]
 

@@ -23,6 +23,7 @@ app = typer.Typer(
 )
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Params = Annotated[Path | None, typer.Option(metavar="FILE", help="Parameters in YAML.")]
 Servers = Annotated[
     list[str] | None,
     typer.Option("--server", metavar="NAME|URL", help="A throwaway's name, or the URL of your own server."),
@@ -40,33 +41,67 @@ def list_names(as_json: AsJson = False) -> None:
 @app.command()
 def run(
     experiments: Annotated[list[str], typer.Argument(metavar="EXPERIMENT...")],
-    subject: Annotated[list[str] | None, typer.Option(metavar="NAME[@VERSION]", help="Default: all.")] = None,
+    subject: Annotated[list[str] | None, typer.Option(metavar="NAME[@VERSION]|FILE.py", help="Default: all.")] = None,
     mode: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Default: all.")] = None,
     case: Annotated[list[str] | None, typer.Option(metavar="NAME", help="A case's name, or 'all'.")] = None,
     server: Servers = None,
     settings: Annotated[list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="Set a parameter.")] = None,
     repeats: Annotated[int | None, typer.Option(help="Trials in each cell. Default: 3.")] = None,
-    jobs: Annotated[int, typer.Option(min=1, max=MOST_JOBS, help="Most trials at once.")] = DEFAULT_JOBS,
+    params: Params = None,
+    jobs: Annotated[
+        int | None, typer.Option(min=1, max=MOST_JOBS, help=f"Most trials at once. Default: {DEFAULT_JOBS}.")
+    ] = None,
     out: Annotated[Path | None, typer.Option(metavar="FOLDER", help="Default: new, in data/runs.")] = None,
+    python: Annotated[str | None, typer.Option(metavar="PATH", help="Run subjects with this interpreter.")] = None,
+    shard: Annotated[str | None, typer.Option(metavar="I/N", help="Run the I-th of N parts of the plan.")] = None,
+    resume: Annotated[bool, typer.Option("--resume", help="Complete the interrupted run in --out.")] = False,
 ) -> None:
     """Measure, store the raw data in a run folder, and print that folder's path."""
+    from cancellab import parameters_file
     from cancellab.plan import make_plan
 
-    values: dict[str, object] = {}
+    filed = parameters_file.for_run(params, experiments) if params else parameters_file.Choices()
     for setting in settings or ():
         name, equals, value = setting.partition("=")
         if not equals:
             raise BadInput(f"--set takes NAME=VALUE, and {name!r} has no '='.")
-        values[name] = value.strip()
+        filed.settings[name] = value.strip()
     if repeats is not None:
-        values["repeats"] = repeats
-    plan = make_plan(experiments, subject or (), mode or (), case or (), server or (), values)
+        filed.settings["repeats"] = repeats
+    typed = {"subjects": subject, "modes": mode, "cases": case, "servers": server}
+    selection = filed.selection | {kind: chosen for kind, chosen in typed.items() if chosen}
+    plan = make_plan(experiments, settings=filed.settings, python=python, **selection)
+    if resume and not (out or filed.out):
+        raise BadInput("--resume needs --out, to name the interrupted run.")
 
     from cancellab.runner.run import measure
 
-    folder = out or paths.new_run_folder()
-    measure(plan, folder, jobs)
+    folder = out or filed.out or paths.new_run_folder()
+    measure(plan.sharded(shard) if shard else plan, folder, jobs or filed.jobs or DEFAULT_JOBS, resume)
     print(folder)
+
+
+@app.command()
+def compare(before: Path, after: Path) -> None:
+    """Show changed verdicts. Exits 1 on a regression, and 3 if it cannot tell."""
+    from cancellab import compare as comparing
+    from cancellab.analysis import open_run
+
+    found = comparing.compare(open_run(before), open_run(after))
+    print(found.as_text())
+    raise typer.Exit(found.exit_status)
+
+
+@app.command()
+def merge(
+    folders: Annotated[list[Path], typer.Argument(metavar="RUN...")],
+    out: Annotated[Path, typer.Option(metavar="FOLDER")],
+) -> None:
+    """Join runs, such as shards, into a new one."""
+    from cancellab.store import merge as merging
+
+    merging.merge(folders, out)
+    print(out)
 
 
 @app.command()
@@ -92,6 +127,7 @@ def report(
     ] = None,
     profile: Annotated[str, typer.Option(metavar="quick|full", help="Trials a cell: 1, or 3 to 5.")] = "full",
     server: Servers = None,
+    params: Params = None,
     out: Annotated[Path | None, typer.Option(metavar="FOLDER", help="Default: report/build.")] = None,
 ) -> None:
     """Run the notebooks, and write index.html and report.pdf."""
@@ -99,7 +135,7 @@ def report(
 
     # make passes SERVER this way, since a password must not become a child's argument.
     servers = server or os.environ.pop(SERVER_VARIABLE, "").split()
-    print(build_report(out or paths.project_folder("report/build"), stored, profile, servers))
+    print(build_report(out or paths.project_folder("report/build"), stored, profile, servers, params))
 
 
 @app.command()
@@ -116,9 +152,7 @@ def main() -> None:
     shutdown.stop_like_ctrl_c()
     try:
         app()
-    except CancellabError as error:
-        print(f"cancellab: {error}", file=sys.stderr)
-        sys.exit(error.exit_status)
-    except OSError as error:
-        print(f"cancellab: {error}", file=sys.stderr)
-        sys.exit(CancellabError.exit_status)
+    except (CancellabError, OSError) as error:
+        print(f"cancellab: {error}", file=sys.stderr, flush=True)
+        # Everything is cleaned up, but a thread that waits for a frozen server would hold up a normal exit.
+        os._exit(getattr(error, "exit_status", CancellabError.exit_status))

@@ -86,7 +86,7 @@ class Evidence:
         wrong = {}
         for event in self.events:
             if event.event == "settled" and event.request and event.detail["outcome"] == "resolved":
-                got = [row[0] for row in event.detail["rows"]]
+                got = [row[0] if row else None for row in event.detail["rows"]]
                 planned = self.planned(event.request)
                 if planned["role"] != "borrower" and got != [planned["nonce"]] * planned.get("answers", True):
                     wrong[event.request] = got

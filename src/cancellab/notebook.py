@@ -1,6 +1,5 @@
 """What a notebook calls to get its data: measure, or open a stored run."""
 
-import ast
 import os
 import re
 import subprocess
@@ -15,14 +14,10 @@ from cancellab import names, paths, shutdown
 from cancellab.analysis import Run, Study, analyse, open_run
 from cancellab.errors import BadInput, CannotMeasure
 from cancellab.experiments import EXPERIMENTS
+from cancellab.parameters_file import COMMON, SELECTIONS, folder, job_count, name_list, refuse_passwords
 from cancellab.plan import ALL_CASES, NothingToRun, make_plan
-from cancellab.runner import MOST_JOBS
-from cancellab.servers.target import holds_password
 from cancellab.store.reader import read_experiment
 from cancellab.subjects import catalog
-
-SELECTIONS = ("subjects", "modes", "cases", "servers")
-COMMON = (*SELECTIONS, "jobs", "out", "run")
 
 
 def study(experiment: str, variables: Mapping[str, Any]) -> Study:
@@ -78,29 +73,6 @@ def read_parameters(variables: Mapping[str, Any], known: list[str]) -> dict[str,
     return {name: variables[name] for name in known}
 
 
-def name_list(parameter: str, value: Any) -> list[str]:
-    """`papermill -p` gives a list as text: "a,b" or "['a', 'b']"."""
-    if isinstance(value, str):
-        text = value.strip()
-        try:
-            value = ast.literal_eval(text) if text.startswith("[") else text.split(",")
-        except (ValueError, SyntaxError):
-            value = text.strip("[]").split(",")
-    if value is None:
-        return []
-    if not isinstance(value, list | tuple) or not all(isinstance(item, str) for item in value):
-        raise BadInput(f"{parameter} must be a list of names, not {type(value).__name__}.")
-    return [item.strip() for item in value if item.strip()]
-
-
-def folder(parameter: str, value: Any) -> Path | None:
-    if value is None or value == "":
-        return None
-    if not isinstance(value, str | Path):
-        raise BadInput(f"{parameter} must be a folder's path, not {value!r}. With papermill, pass it with -r.")
-    return Path(value).expanduser()
-
-
 def measure(
     experiments: list[str],
     selection: Mapping[str, list[str]],
@@ -109,14 +81,9 @@ def measure(
     out: Path,
 ) -> None:
     """In a process of its own: the kernel's event loop must not be part of the experiment."""
-    if any(map(holds_password, selection["servers"])):
-        raise BadInput(
-            "notebooks save their parameters, so a URL in `servers` may not hold a password. "
-            "Set PGPASSWORD or MYSQL_PWD, and delete any notebook that was saved with it."
-        )
-    if jobs is not None and (type(jobs) is not int or not 1 <= jobs <= MOST_JOBS):
-        raise BadInput(f"jobs={jobs!r}: it must be a whole number from 1 to {MOST_JOBS}.")
-    make_plan(experiments, settings=settings, **selection)
+    refuse_passwords(selection["servers"])
+    job_count(jobs)
+    make_plan(experiments, settings=settings, python=None, **selection)
     options = [f"--{kind.removesuffix('s')}={name}" for kind, chosen in selection.items() for name in chosen]
     options += [f"--set={name}={value}" for name, value in settings.items()]
     options += [f"--out={out}", *([f"--jobs={jobs}"] if jobs else [])]

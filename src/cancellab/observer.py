@@ -10,10 +10,12 @@ from typing import NamedTuple
 
 from cancellab.errors import CannotMeasure
 from cancellab.servers.engine import execute
+from cancellab.servers.leftovers import tag_prefix
 from cancellab.servers.server import Server
 
 CLOSE_INTERVAL_S = 0.001
 USUAL_INTERVAL_S = 0.015
+SILENCE_S = 10
 
 
 class Sighting(NamedTuple):
@@ -85,7 +87,7 @@ class Observer:
 
     def __init__(self, server: Server, name: str) -> None:
         self.name = name
-        self.prefix = f"/* cancellab {name} "
+        self.prefix = tag_prefix(name)
         self.polls: list[tuple[int, int]] = []  # start and end, in nanoseconds
         self._server = server
         self._loop = asyncio.get_running_loop()
@@ -98,6 +100,7 @@ class Observer:
         self._stopping = False
         self._thread = threading.Thread(target=self._observe, daemon=True)
         self._thread.start()
+        self._watchdog = self._loop.call_later(SILENCE_S, self._check_alive, 0)
 
     def watch(self) -> Watch:
         number = str(len(self._watches))
@@ -118,20 +121,31 @@ class Observer:
 
     def close(self) -> None:
         self._stopping = True
+        self._watchdog.cancel()
         self._wake.set()
         self._thread.join(timeout=2)
+
+    def _fail(self, cause: str) -> None:
+        if not self.failure.done():
+            self.failure.set_result(CannotMeasure(f"lost sight of the {self._server.identity.product} server: {cause}"))
+
+    def _check_alive(self, polls_before: int) -> None:
+        if len(self.polls) == polls_before:
+            self._fail(f"it has not answered for {SILENCE_S} s")
+        self._watchdog = self._loop.call_later(SILENCE_S, self._check_alive, len(self.polls))
 
     def _observe(self) -> None:
         try:
             self._poll_until_stopped()
         except Exception as error:
             cause = self._server.target.scrub(" ".join(str(error).split()))
-            failure = CannotMeasure(f"lost sight of the {self._server.identity.product} server: {cause}")
             if not self._stopping:
-                self._loop.call_soon_threadsafe(self.failure.set_result, failure)
+                self._loop.call_soon_threadsafe(self._fail, cause)
 
     def _poll_until_stopped(self) -> None:
         with closing(self._server.connect()) as connection:
+            if not self._server.target.pooled:
+                execute(connection, self._server.engine.try_lock(self.name))  # tells other runs that we are alive
             sql = self._server.engine.prepare_poll(connection, self.prefix)
             previous = None
             while not self._stopping:

@@ -45,7 +45,5 @@ def check_writable(folder: Path) -> None:
 
 def notebooks() -> dict[str, Path]:
     """By name, in order: 01_stop.ipynb is `stop`."""
-    root = checkout()
-    if not root:
-        raise BadInput("the notebooks are in cancellab's source tree: run this from a checkout.")
+    root = checkout() or PACKAGE  # a wheel has them inside the package
     return {path.stem.partition("_")[2]: path for path in sorted(root.glob("notebooks/[0-9][0-9]_*.ipynb"))}

@@ -1,7 +1,9 @@
 """Turn what the user asked for into trials, or say what is wrong with it. Starts nothing."""
 
+import hashlib
+import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -12,7 +14,7 @@ from cancellab.experiments.base import Case, Demands, Experiment, Parameters
 from cancellab.replication.articles import published_cells
 from cancellab.servers import target
 from cancellab.servers.target import Dialect, ServerChoice
-from cancellab.subjects import catalog
+from cancellab.subjects import catalog, own
 from cancellab.subjects.catalog import SubjectSpec
 
 ALL_CASES = "all"
@@ -62,8 +64,28 @@ class Trial:
 
 @dataclass(frozen=True)
 class Plan:
-    cells: Sequence[Cell]
+    all_cells: Sequence[Cell]
     parameters: Mapping[str, Parameters]  # of each experiment, before a case overrides any
+    shard: tuple[int, int] | None = None
+
+    @property
+    def cells(self) -> Sequence[Cell]:
+        """Whole cells are dealt out in turn, so that all trials of one stay on one machine."""
+        index, count = self.shard or (1, 1)
+        return self.all_cells[index - 1 :: count]
+
+    def digest(self, experiment: str) -> str:
+        """The same for every shard of the same selection."""
+        ids = sorted(Trial(cell, 0).id for cell in self.all_cells if cell.experiment.name == experiment)
+        return hashlib.sha256("\n".join(ids).encode()).hexdigest()[:16]
+
+    def sharded(self, typed: str) -> "Plan":
+        match = re.fullmatch(r"\s*(\d+)\s*/\s*(\d+)\s*", typed)
+        if not match or not 1 <= int(match[1]) <= int(match[2]):
+            raise BadInput(f"--shard takes I/N with I from 1 to N, such as 2/4, not {typed!r}.")
+        if int(match[2]) > len(self.all_cells):
+            raise BadInput(f"this plan has {len(self.all_cells)} cells, too few for {match[2]} shards.")
+        return replace(self, shard=(int(match[1]), int(match[2])))
 
     @property
     def trials(self) -> list[Trial]:
@@ -83,13 +105,16 @@ def make_plan(
     cases: Sequence[str] = (),
     servers: Sequence[str] = (),
     settings: Mapping[str, Any] | None = None,
+    python: str | None = None,
 ) -> Plan:
     chosen = [EXPERIMENTS[name] for name in _resolve_all("experiment", experiments, EXPERIMENTS)]
     parameters = _parameters(chosen, settings or {})
     modes = _resolve_all("mode", modes, catalog.MODES)
     cases = _resolve_all("case", cases, [ALL_CASES, *(case.name for e in chosen for case in e.cases)])
     specs = dict.fromkeys(spec for typed in subjects for spec in catalog.choose(typed))
-    placements = _place(list(specs), choose_servers(servers))
+    if len({spec.label for spec in specs}) < len(specs):
+        raise BadInput("two of these adapters have the same file name, which is the name that results carry.")
+    placements = _place(list(specs), choose_servers(servers), python)
 
     for spec in specs:
         if all(spec.kind != experiment.kind for experiment in chosen):
@@ -103,6 +128,7 @@ def make_plan(
             for case in _cases(experiment, cases)
             for subject, server in _on_the_cases_servers(case, placements, bool(servers))
             if subject.kind == experiment.kind
+            if case in named or not (case.heavy and server and server.target)
             # A case runs on its own few subjects, unless both it and the subject were asked for by name.
             if _meant_for(case, subject, bool(subjects)) or (subjects and case in named)
             for mode in modes or case.usual_modes or subject.usual_modes
@@ -149,8 +175,8 @@ def _on_the_cases_servers(case: Case, placements: Placements, servers_named: boo
         return placements
     if servers_named:
         return [(subject, server) for subject, server in placements if server and server.name in case.servers]
-    own = list(map(target.choose, case.servers))
-    return [(subject, server) for subject, _ in placements for server in own if server.dialect == subject.dialect]
+    its_own = list(map(target.choose, case.servers))
+    return [(subject, server) for subject, _ in placements for server in its_own if server.dialect == subject.dialect]
 
 
 def _meant_for(case: Case, subject: SubjectSpec, asked_for: bool) -> bool:
@@ -166,14 +192,17 @@ def _limits(case: Case) -> str:
     return ", ".join(subjects + modes + servers)
 
 
-def _place(subjects: list[SubjectSpec], servers: list[ServerChoice]) -> Placements:
+def _place(subjects: list[SubjectSpec], servers: list[ServerChoice], python: str | None) -> Placements:
     """Pair subjects with servers. Naming only servers selects the subjects that can use them."""
 
     def speaking(dialect: Dialect | None) -> list[ServerChoice]:
         return [server for server in servers if server.dialect == dialect]
 
-    if not subjects:
+    asked_for = bool(subjects)
+    if not asked_for:
         subjects = [spec for spec in catalog.everyone() if not (servers and spec.dialect) or speaking(spec.dialect)]
+    if python:
+        subjects = own.in_environment(subjects, python, asked_for)
     for server in servers:
         if not any(subject.dialect == server.dialect for subject in subjects):
             listed = ", ".join(subject.name for subject in subjects)

@@ -88,7 +88,15 @@ def demands(p: BackstopsParameters, mode: str, case: Case) -> Demands:
 
 def _case(name: str, words: str, subjects: str, server: str = "", modes: str = "naive", **factors: Any) -> Case:
     on = (server,) if server else None
-    return Case(name, words, factors, subjects=tuple(subjects.split()), usual_modes=tuple(modes.split()), servers=on)
+    return Case(
+        name,
+        words,
+        factors,
+        subjects=tuple(subjects.split()),
+        usual_modes=tuple(modes.split()),
+        servers=on,
+        heavy=name == "client-timeout",
+    )
 
 
 def _setting(name: str, subjects: str, server: str, modes: str = "naive") -> Case:

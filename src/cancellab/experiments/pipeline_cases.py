@@ -86,6 +86,8 @@ def _case(name: str, subject: str, modes: tuple[str, ...], policy: str | None = 
         subject_factors={**scenario.subject_factors, **({"policy": policy} if policy else {})},
         subjects=(subject,),
         modes=modes,
+        racy=policy in ("cancel-at-once", "cancel-at-head")
+        or (not policy and name in ("sandwiched", "four-behind", "B")),
     )
 
 

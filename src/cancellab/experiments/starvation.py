@@ -164,6 +164,7 @@ STARVATION = Experiment(
             "waves",
             "five waves of abandoned requests",
             factors={"waves": 5},
+            heavy=True,
             subjects=ASYNC_DRIVERS,
             usual_modes=("signal", "anyio", "cancel-aware"),
         ),
@@ -181,6 +182,7 @@ STARVATION = Experiment(
                 {name: value},
                 subjects=("psycopg",),
                 usual_modes=("naive", "cancel-aware"),
+                heavy=True,
             )
             for name, values in (("pool_size", (2, 12, 16)), ("requests", (3, 48)), ("hold_ms", (2000, 8000)))
             for value in values

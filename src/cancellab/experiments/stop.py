@@ -76,6 +76,8 @@ async def trial(context: TrialContext, p: StopParameters) -> None:
 def judge(evidence: Evidence, p: StopParameters) -> Judgement:
     sent_ns, abort_ns = evidence.time("sent", QUERY), evidence.time("aborted", QUERY)
     last_seen = evidence.last_seen(QUERY)
+    if last_seen and abort_ns is None:
+        return Judgement("invalid", "the subject hung: it never acknowledged the abort")
     if sent_ns is None or abort_ns is None or last_seen is None:
         return Judgement("invalid", "the observer never saw the query running" + evidence.first_error())
     natural_end_ns = sent_ns + p.sleep_ms * MS  # the earliest it can end by itself
@@ -118,7 +120,9 @@ def judge(evidence: Evidence, p: StopParameters) -> Judgement:
 
 def _workload(name: str, description: str, **subject_factors: bool) -> Case:
     few, modes = ("psycopg", "asyncpg", "pymysql"), ("signal", "cancel-aware")
-    return Case(name, description, {"workload": name}, subject_factors, few, usual_modes=modes)
+    return Case(
+        name, description, {"workload": name}, subject_factors, few, usual_modes=modes, heavy=name != "lock-wait"
+    )
 
 
 STOP = Experiment(

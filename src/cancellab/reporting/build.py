@@ -10,6 +10,7 @@ from cancellab import names, paths
 from cancellab.analysis import open_run
 from cancellab.errors import BadInput, CancellabError, Interrupted
 from cancellab.experiments import EXPERIMENTS
+from cancellab.parameters_file import Choices, for_report, refuse_passwords
 from cancellab.plan import ALL_CASES, NothingToRun, choose_servers, make_plan
 from cancellab.replication.articles import subjects_by_experiment
 from cancellab.servers.server import reach
@@ -19,10 +20,12 @@ from cancellab.store import manifest
 PROFILES: dict[str, dict[str, Any]] = {"quick": {"repeats": 1}, "full": {"repeats": 3, "article_repeats": 5}}
 
 
-def build_report(out: Path, stored: Path | None, profile: str, servers: Sequence[str]) -> Path:
+def build_report(
+    out: Path, stored: Path | None, profile: str, servers: Sequence[str], params: Path | None = None
+) -> Path:
     settings = PROFILES[names.resolve("profile", profile, PROFILES)]
-    if stored and servers:
-        raise BadInput("--from measures nothing, so it takes no server.")
+    if stored and (servers or params):
+        raise BadInput("--from measures nothing, so it takes no server and no parameters.")
     paths.check_writable(out)
     available = paths.notebooks()
     if stored:
@@ -31,7 +34,7 @@ def build_report(out: Path, stored: Path | None, profile: str, servers: Sequence
         if not jobs:
             raise BadInput(f"the run in {stored} is partial, and has no finished trial to report.")
     else:
-        stored, jobs = _prepare_measuring(settings, servers)
+        stored, jobs = _prepare_measuring(settings, servers, for_report(params) if params else {})
     if set(jobs) & set(subjects_by_experiment()):
         jobs["replication"] = {"run": str(stored)}
 
@@ -60,23 +63,33 @@ def _make_files(stored: Path, jobs: Mapping[str, tuple[Path, dict[str, Any]]]) -
     return {"index.html": html.encode(), "report.pdf": pdf.render(html), **files}
 
 
-def _prepare_measuring(settings: dict[str, Any], servers: Sequence[str]) -> tuple[Path, dict[str, dict[str, Any]]]:
+def _prepare_measuring(
+    profile: dict[str, Any], servers: Sequence[str], sections: Mapping[str, Choices]
+) -> tuple[Path, dict[str, dict[str, Any]]]:
     """Check all that can be checked, then return a new run folder and each notebook's parameters."""
     choices = choose_servers(servers)
-    experiments = []
+    named = [choice.target.url if choice.target else choice.name for choice in choices]
+    folder = paths.new_run_folder()
+    paths.check_writable(folder)
+    jobs = {}
     for name in EXPERIMENTS:
+        own = sections.get(name, Choices())
+        if own.out:
+            raise BadInput("a report makes its own run folder: take `out` out of its parameters.")
+        selection = {"cases": [ALL_CASES], "servers": named} | own.selection
+        refuse_passwords(selection["servers"])
+        settings = ({} if "repeats" in own.settings else profile) | own.settings
         try:
-            make_plan([name], cases=[ALL_CASES], servers=servers, settings=settings)
-            experiments.append(name)
+            make_plan([name], settings=settings, python=None, **selection)
+            jobs[name] = settings | selection | {"jobs": own.jobs, "out": str(folder)}
         except NothingToRun:
+            if own.selection:
+                raise
             print(f"leaving out {name}: it does not run on these servers", file=sys.stderr)
     for target in (choice.target for choice in choices if choice.target):
         reach(target)
         # papermill saves parameters, so kernels get the password from their environment.
         os.environ[PASSWORD_VARIABLES[target.dialect]] = target.password
-    folder = paths.new_run_folder()
-    paths.check_writable(folder)
     with manifest.editing(folder) as new:
-        new.expected = experiments
-    named = [choice.target.url if choice.target else choice.name for choice in choices]
-    return folder, {name: settings | {"servers": named, "out": str(folder)} for name in experiments}
+        new.expected = list(jobs)
+    return folder, jobs

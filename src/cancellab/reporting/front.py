@@ -38,7 +38,12 @@ def provenance(run: Run) -> Html:
             "Trials": study.trial_count,
             "Most at once": study.record.jobs,
             "cancellab": f"{study.record.cancellab}, commit {study.record.commit or 'unknown'}",
-            "Machine": ", ".join(f"{key} {value}" for key, value in study.record.machine.items()),
+            "Machine": display.lines(
+                dict.fromkeys(
+                    ", ".join(f"{key} {value}" for key, value in machine.items())
+                    for machine in [source.machine for source in study.record.sources] or [study.record.machine]
+                )
+            ),
         }
         for name, study in run.studies.items()
     ]

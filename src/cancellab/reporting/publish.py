@@ -20,6 +20,8 @@ def publish_run(folder: Path | None) -> Path:
     run = open_run(folder)
     if run.partial:
         raise BadInput(f"the run in {folder} is partial ({run.partial}), so it cannot be published.")
+    if any(study.record.shard for study in run.studies.values()):
+        raise BadInput(f"the run in {folder} is one shard: merge them all first.")
     if absent := [name for name in EXPERIMENTS if name not in run.studies]:
         raise BadInput(f"the run in {folder} lacks {', '.join(absent)}, so it cannot be published.")
 

@@ -6,7 +6,6 @@ import secrets
 import sys
 import time
 from collections.abc import Callable, Mapping
-from contextlib import AsyncExitStack
 from typing import Any
 
 from cancellab.errors import CannotMeasure
@@ -15,12 +14,14 @@ from cancellab.observer import Observer
 from cancellab.runner.context import Station, TrialContext
 from cancellab.runner.outcomes import Invalid, NotMeasured, Unsupported
 from cancellab.runner.schedule import Batch
+from cancellab.servers.leftovers import table_name
 from cancellab.servers.server import SERVER_ERRORS, Server, Session
 from cancellab.subjects.catalog import SubjectSpec
 from cancellab.subjects.launcher import Launcher
 from cancellab.subjects.subject import SubjectCrashed
 
 SET_UP_TIMEOUT_S = 60
+CLEARING_TIMEOUT_S = 15
 OVERRUN_MS = 10_000
 LEAD_MS = 50  # lets the work of setting up die down
 SAVING_MS = 10
@@ -39,15 +40,11 @@ async def run_batch(
     stations = {
         name: _station(servers[name]) for name in {trial.cell.server_name for trial in batch.offsets_ms} & set(servers)
     }
-    contexts = [
-        TrialContext(
-            trial,
-            stations.get(trial.cell.server_name),
-            launchers[trial.cell.subject],
-            table=f"cancellab_{secrets.token_hex(8)}",
-        )
-        for trial in batch.offsets_ms
-    ]
+    contexts = []
+    for number, trial in enumerate(batch.offsets_ms):
+        station = stations.get(trial.cell.server_name)
+        table = table_name(station.observer.name, number, station.server.target.pooled) if station else ""
+        contexts.append(TrialContext(trial, station, launchers[trial.cell.subject], table))
     playing = asyncio.create_task(_play_all(batch, contexts, missing, save))
     try:
         failures: list[asyncio.Future[Any]] = [station.observer.failure for station in stations.values()]
@@ -73,6 +70,8 @@ async def _play_all(batch: Batch, contexts: list[TrialContext], missing: Mapping
             context.note("not-measured", error=advice)
             context.ready.set()
         else:
+            if context.station_if_any:
+                await context.station.observer.next_poll()  # it now holds the lock that protects our tables
             await _play(context)
         context.note("end")
         unsaved[context] = await context.station.observer.next_poll() if context.station_if_any else -1
@@ -131,10 +130,12 @@ async def _play(context: TrialContext) -> None:
     except Invalid as error:
         context.note("invalid", error=str(error))
     except SERVER_ERRORS as error:
+        cause = context.station.server.target.scrub(str(error).partition("\n")[0])
+        if context.engine.error_code(error) in context.engine.denied_codes:
+            return context.note("not-measured", error=f"this account may not set the trial up: {cause}")
         if not any(event["event"] == "begin" for event in context.events):
-            cause = context.station.server.target.scrub(" ".join(str(error).split()))
             raise CannotMeasure(f"the {cell.server_name} server refused to set a trial up: {cause}") from None
-        context.note("invalid", error=f"the harness's own statement failed: {error}")
+        context.note("invalid", error=f"the harness's own statement failed: {cause}")
     finally:
         timeline.cancel()
         subject_gone.cancel()
@@ -144,26 +145,27 @@ async def _tear_down(
     playing: asyncio.Task[None], stations: Mapping[str, Station], contexts: list[TrialContext]
 ) -> None:
     await asyncio.gather(playing, return_exceptions=True)
-    async with AsyncExitStack() as stack:  # in reverse order, and every step even if one fails
-        for station in stations.values():
-            tables = [c.table for c in contexts if c.station_if_any is station and c.has_table]
-            stack.push_async_callback(station.admin.close)
-            stack.push_async_callback(_clear, station, tables)
-            stack.callback(station.observer.close)
-        for context in contexts:
-            stack.push_async_callback(context.close)
+    await asyncio.gather(*(context.close() for context in contexts), return_exceptions=True)
+    for station in stations.values():
+        await _clear(station, [c.table for c in contexts if c.station_if_any is station and c.has_table])
+        station.observer.close()
+        await station.admin.close()
 
 
 async def _clear(station: Station, tables: list[str]) -> None:
     """End the queries that this batch left running, and drop its tables."""
     engine = station.server.engine
     try:
-        await station.admin.call(lambda connection: engine.end_sessions(connection, station.observer.prefix))
-        if tables:
-            await station.admin.execute(f"DROP TABLE IF EXISTS {', '.join(tables)}")
-    except engine.errors:
+        async with asyncio.timeout(CLEARING_TIMEOUT_S):
+            await station.admin.call(lambda connection: engine.end_sessions(connection, station.observer.prefix))
+            if tables:
+                await station.admin.execute(f"DROP TABLE IF EXISTS {', '.join(tables)}")
+    except (engine.errors, TimeoutError):
         if tables and not station.server.throwaway:
-            print(f"cancellab: could not drop these tables, if they exist: {', '.join(tables)}", file=sys.stderr)
+            print(
+                f"cancellab: the next run will drop these tables, which this one could not: {', '.join(tables)}",
+                file=sys.stderr,
+            )
 
 
 async def _uninterrupted(task: asyncio.Task[None]) -> None:

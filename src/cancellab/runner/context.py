@@ -105,7 +105,9 @@ class TrialContext:
                 raise Unsupported(f"{cell.subject.name} cannot take {factor} = {value}")
         settings = {"pool_size": pool_size, "mode": cell.mode, "factors": factors}
         subject.send({"do": "open", "target": asdict(self.target) if self.target else {}, **settings})
-        await subject.event("opened")
+        opened = await subject.event("opened")
+        if cell.mode == "cancel-aware" and not opened["route"]:
+            raise Unsupported(f"{cell.subject.name} has no way to cancel in this set-up")
         if cell.subject.kind == "workers":
             self._resources.callback(subject.kill_children)
         elif cell.parameters.warm_up and warm:
@@ -149,7 +151,11 @@ class TrialContext:
         """This trial's own table, with one row, whose id is 1."""
         if not self.has_table:
             self.has_table = True  # first, so that an interruption cannot leave the table behind
-            await self.station.admin.execute(f"CREATE TABLE {self.table} (id int PRIMARY KEY)")
+            try:
+                await self.station.admin.execute(f"CREATE TABLE {self.table} (id int PRIMARY KEY)")
+            except self.engine.errors:
+                self.has_table = False
+                raise
             await self.station.admin.execute(f"INSERT INTO {self.table} VALUES (1)")
 
     async def read_table(self) -> None:

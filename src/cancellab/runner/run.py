@@ -4,55 +4,53 @@ import asyncio
 import gc
 import signal
 import sys
-from collections import Counter
 from collections.abc import Coroutine
 from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
-from cancellab import provenance
 from cancellab.errors import CannotMeasure, Interrupted
-from cancellab.experiments import EXPERIMENTS
 from cancellab.plan import Plan
 from cancellab.runner.batch import run_batch
 from cancellab.runner.context import TrialContext
 from cancellab.runner.progress import Progress
 from cancellab.runner.recording import save_trial
+from cancellab.runner.records import earlier_parts, new_records, note_servers
 from cancellab.runner.schedule import schedule
+from cancellab.servers import leftovers
 from cancellab.servers.server import reach_given, running
 from cancellab.shutdown import STOP_SIGNALS
-from cancellab.store.manifest import ExperimentRecord, ServerRecord
 from cancellab.store.writer import ExperimentWriter, check_writable
 from cancellab.subjects import launcher
 
 
-def measure(plan: Plan, folder: Path, jobs: int) -> None:
-    check_writable(folder, plan.parameters)
-    trials = plan.trials
-    planned = Counter(trial.cell.experiment.name for trial in trials)
+def measure(plan: Plan, folder: Path, jobs: int, resume: bool = False) -> None:
+    records = new_records(plan, jobs)
+    earlier = earlier_parts(folder, records) if resume else {}
+    check_writable(folder, records.keys() - earlier.keys())
+    done = {trial for part in earlier.values() for trial in part.tables["trials"]["trial"].to_pylist()}
+    trials = [trial for trial in plan.trials if trial.id not in done]
+    # One that was killed after its last trial still has its Parquet to write.
+    records = {name: earlier[name].record if name in earlier else record for name, record in records.items()}
+    records = {name: record for name, record in records.items() if record.status != "finished"}
+    needed = Plan(list(dict.fromkeys(trial.cell for trial in trials)), plan.parameters)
+
     with ExitStack() as stack:
-        reach_given(plan.servers)
-        specs = dict.fromkeys(cell.subject for cell in plan.cells)
+        for server in reach_given(needed.servers).values():
+            leftovers.sweep(server)
+        specs = dict.fromkeys(cell.subject for cell in needed.cells)
         launchers = {spec: stack.enter_context(closing(launcher.prepare(spec))) for spec in specs}
         missing: dict[str, str] = {}
-        servers = stack.enter_context(running(plan.servers, missing))
+        servers = stack.enter_context(running(needed.servers, missing))
+        for each in launchers.values():
+            each.check()
         budgets = {name: server.connection_budget for name, server in servers.items()}
         batches = schedule(trials, jobs, budgets | dict.fromkeys(missing, sys.maxsize))
-        server_records = {
-            server.identity.product: ServerRecord(version=server.identity.version, throwaway=server.throwaway)
-            for server in servers.values()
-        }
         writers = {}
-        for name, parameters in plan.parameters.items():
-            record = ExperimentRecord(
-                planned_trials=planned[name],
-                parameters=parameters.model_dump(),
-                jobs=jobs,
-                servers=server_records if EXPERIMENTS[name].kind != "workers" else {},
-                **provenance.here_and_now(),
-            )
-            writers[name] = stack.enter_context(closing(ExperimentWriter(folder, name, record)))
-        progress = stack.enter_context(closing(Progress(", ".join(planned), batches)))
+        for name, record in records.items():
+            note_servers(name, record, needed, servers)
+            writers[name] = stack.enter_context(closing(ExperimentWriter(folder, name, record, earlier.get(name))))
+        progress = stack.enter_context(closing(Progress(", ".join(plan.parameters), batches)))
 
         def save(context: TrialContext, last_poll: int) -> None:
             save_trial(writers[context.trial.cell.experiment.name], context, last_poll)
@@ -69,7 +67,7 @@ def measure(plan: Plan, folder: Path, jobs: int) -> None:
             _run_until_signalled(run_batches())
         except (asyncio.CancelledError, CannotMeasure) as error:
             count = sum(writer.trials_written for writer in writers.values())
-            kept = f"The partial run in {folder} keeps {count} of {len(trials)} trials." if count else ""
+            kept = f"The partial run in {folder} keeps {count} of {len(plan.trials)} trials." if count else ""
             if isinstance(error, CannotMeasure):
                 raise CannotMeasure(f"{error}\n{kept}".strip()) from None
             raise Interrupted(f"interrupted. {kept or 'No trial had finished.'}") from None

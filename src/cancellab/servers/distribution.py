@@ -41,9 +41,7 @@ def _unpack(folder: Path, packages: tuple[str, ...]) -> None:
     (scratch / "lists/partial").mkdir(parents=True)
 
     def run(*command: str | Path) -> str:
-        return subprocess.run(
-            command, cwd=scratch, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=True
-        ).stdout
+        return cache.run_installer(command, cwd=scratch, check=True).stdout
 
     # With lists of its own, apt needs no root and changes nothing on the machine.
     apt = "apt-get", f"-oDir::State::lists={scratch}/lists", f"-oDir::Cache={scratch}", "-oDebug::NoLocking=1"

@@ -25,6 +25,7 @@ class Identity:
     product: str  # the name that results carry
     version: str
     free_connections: int
+    tls: bool
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,8 @@ class Engine(ABC):
     errors: type[Exception]
     throwaway_options: dict[str, str | bool]
     session_id: str  # an expression
+    own_tables: str  # a query for the names of the tables where ours would be
+    denied_codes: tuple[str, ...]  # the account may not, or the server is read-only
 
     @abstractmethod
     def connect(self, target: Target) -> Connection: ...
@@ -74,6 +77,10 @@ class Engine(ABC):
     @abstractmethod
     def insert_after(self, table: str, row_id: int, duration_ms: int) -> str:
         """A statement that inserts the row only if its sleep is not cancelled."""
+
+    @abstractmethod
+    def try_lock(self, batch: str) -> str:
+        """A query for whether this session got the lock of that name, which it then keeps."""
 
     @abstractmethod
     def cancel_sql(self, session: int) -> str: ...

@@ -45,6 +45,8 @@ class MySQL(Engine):
     dialect = "mysql"
     errors = pymysql.MySQLError
     session_id = "CONNECTION_ID()"
+    own_tables = "SHOW TABLES LIKE 'cancellab%'"
+    denied_codes = ("1044", "1142", "1227", "1290")
     throwaway_options = {"ssl_disabled": True}  # noqa: RUF012
 
     def connect(self, target: Target) -> Connection:
@@ -71,7 +73,8 @@ class MySQL(Engine):
             own = "FROM information_schema.processlist WHERE user = SUBSTRING_INDEX(USER(), '@', 1)"
             [(own_count,)] = execute(connection, f"SELECT COUNT(*) {own}")
             free = min(free, account_limit - own_count)
-        return Identity("mariadb" if _is_mariadb(connection) else "mysql", version, free)
+        [(_, cipher)] = execute(connection, "SHOW SESSION STATUS LIKE 'Ssl_cipher'")
+        return Identity("mariadb" if _is_mariadb(connection) else "mysql", version, free, bool(cipher))
 
     def prepare_poll(self, connection: Connection, prefix: str) -> str:
         # One text, since PyMySQL parses rows in Python: a hundred of them would take a millisecond.
@@ -102,6 +105,9 @@ class MySQL(Engine):
 
     def insert_after(self, table: str, row_id: int, duration_ms: int) -> str:
         return f"INSERT INTO {table} SELECT {row_id} FROM DUAL WHERE {self.sleep(duration_ms)} = 0"
+
+    def try_lock(self, batch: str) -> str:
+        return f"SELECT GET_LOCK('cancellab_{batch}', 0)"
 
     def cancel_sql(self, session: int) -> str:
         return f"KILL QUERY {session:d}"

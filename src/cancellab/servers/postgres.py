@@ -45,6 +45,8 @@ class Postgres(Engine):
     dialect = "postgres"
     errors = psycopg.Error
     session_id = "pg_backend_pid()"
+    own_tables = "SELECT tablename FROM pg_tables WHERE schemaname = current_schema() AND tableowner = current_user"
+    denied_codes = ("42501", "25006", "3F000")
     throwaway_options = {"sslmode": "disable"}  # noqa: RUF012
 
     def connect(self, target: Target) -> Connection:
@@ -67,7 +69,12 @@ class Postgres(Engine):
         [(free,)] = execute(connection, _FREE_CONNECTIONS)
         [(pid,)] = execute(connection, "SELECT pg_backend_pid()")
         # A pooler makes up the pid that it tells its clients.
-        return Identity("postgres" if pid == connection.info.backend_pid else "pgbouncer", version, int(free))
+        return Identity(
+            "postgres" if pid == connection.info.backend_pid else "pgbouncer",
+            version,
+            int(free),
+            connection.pgconn.ssl_in_use,
+        )
 
     def prepare_poll(self, connection: Connection, prefix: str) -> str:
         line = "concat(pid, '|', wait_event, '|', split_part(query, ' */', 1))"
@@ -89,6 +96,9 @@ class Postgres(Engine):
 
     def insert_after(self, table: str, row_id: int, duration_ms: int) -> str:
         return f"INSERT INTO {table} SELECT {row_id} FROM pg_sleep({duration_ms / 1000})"
+
+    def try_lock(self, batch: str) -> str:
+        return f"SELECT pg_try_advisory_lock({int(batch, 16)})"
 
     def cancel_sql(self, session: int) -> str:
         return f"SELECT pg_cancel_backend({session:d})"

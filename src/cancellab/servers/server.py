@@ -59,7 +59,7 @@ class Session:
             if not self._connection.exception():
                 self._connection.result().close()
 
-        await asyncio.wrap_future(self._thread.submit(close_if_connected))
+        await asyncio.wait([asyncio.wrap_future(self._thread.submit(close_if_connected))], timeout=2)
         self._thread.shutdown(wait=False)
 
 
@@ -68,7 +68,7 @@ def reach(target: Target, *, throwaway: bool = False) -> Server:
     try:
         with closing(engine.connect(target)) as connection:
             identity = engine.identify(connection)
-        target = replace(target, pooled=identity.product == "pgbouncer")
+        target = replace(target, tls=identity.tls, pooled=identity.product == "pgbouncer")
         return Server(MariaDB() if identity.product == "mariadb" else engine, target, identity, throwaway)
     except (engine.errors, OSError) as error:
         cause = target.scrub(" ".join(str(error).split()))

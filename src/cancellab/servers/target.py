@@ -35,6 +35,7 @@ class Target:
     database: str
     password: str = field(default="", repr=False)
     options: dict[str, str | bool] = field(default_factory=dict)
+    tls: bool = False  # our own connection came out encrypted, so every subject's must
     pooled: bool = False  # a pooler stands in between, so prepared statements may not work
 
     @property

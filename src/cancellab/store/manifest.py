@@ -23,9 +23,23 @@ class ServerRecord(BaseModel):
     throwaway: bool
 
 
+class Source(BaseModel):
+    """One of the runs that were merged into this one."""
+
+    shard: str | None
+    cells: list[str]
+    machine: dict[str, Any]
+    started_at: str
+    commit: str | None
+
+
 class ExperimentRecord(BaseModel):
     status: Literal["partial", "finished"] = "partial"
     planned_trials: int
+    plan: str  # a digest of the cells that were asked for
+    shard: str | None = None
+    whole_plan_trials: int | None = None  # of all the shards together
+    sources: list[Source] = []
     samples: int = 0  # rows, once written as Parquet
     parameters: dict[str, Any]
     jobs: int

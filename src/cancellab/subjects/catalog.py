@@ -29,6 +29,7 @@ class SubjectSpec:
     known_bad: str | None = None  # a version that joins the base cases, as a control
     version: str | None = None  # the one chosen
     kind: str = "driver"  # which experiments it can run
+    python: Path | None = None  # the user's own interpreter
 
     @property
     def language(self) -> str:
@@ -104,14 +105,18 @@ PYTHON_DRIVERS = tuple(spec.name for spec in _SPECS if "anyio" in spec.usual_mod
 
 
 def choose(typed: str) -> list[SubjectSpec]:
-    """NAME is each version that the report shows; NAME@VERSION is that one."""
+    """NAME is each version that the report shows; NAME@VERSION is that one; FILE.py is the user's adapter."""
+    if typed.strip().lower().endswith(".py") and "://" not in typed:
+        from cancellab.subjects import own
+
+        return [own.from_file(Path(typed.strip()).expanduser())]
     name, at, version = (typed, "", "") if ":" in typed else typed.strip().partition("@")
     spec = SUBJECTS[names.resolve("subject", name, SUBJECTS)]
     if not at:
         return [replace(spec, version=version) for version in spec.versions]
     if not spec.packages:
         raise BadInput(f"{spec.name} runs only at the version installed with cancellab.")
-    if not re.fullmatch(r"\d+\.\d+\.\d+[\w.+-]*", version):
+    if (version, spec.language) != ("latest", "Node.js") and not re.fullmatch(r"\d+\.\d+\.\d+[\w.+-]*", version):
         raise BadInput(f"{spec.name}@{version}: give an exact version, with all three of its numbers.")
     return [replace(spec, version=version)]
 

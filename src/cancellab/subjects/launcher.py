@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import socket
 import subprocess
 import tempfile
@@ -14,6 +15,8 @@ from cancellab.errors import CannotMeasure
 from cancellab.servers.target import PASSWORD_VARIABLES
 from cancellab.subjects import npm, pypi
 from cancellab.subjects.catalog import SubjectSpec
+
+IMPORT_TIMEOUT_S = 60
 
 
 def child_environment() -> dict[str, str]:
@@ -29,7 +32,7 @@ class Launcher(Protocol):
         """Start a subject on these file descriptors: its standard input, output and error."""
 
     def check(self) -> None:
-        """Raise if no subject of this kind can start, as when its driver is not installed."""
+        """Wait until subjects can start. Raise if they cannot, as when the driver is not installed."""
 
     def close(self) -> None:
         """End every subject that is left."""
@@ -76,9 +79,14 @@ class PythonLauncher:
         self._name, python = spec.label, pypi.interpreter(spec)
         self._requests, theirs = socket.socketpair()
         with ExitStack() as stack, theirs:
-            self._log = stack.enter_context(tempfile.TemporaryFile("w+"))
+            self._log = stack.enter_context(tempfile.TemporaryFile("w+", errors="replace"))
             self._nursery = subprocess.Popen(
-                [python, "-P", str(Path(__file__).parent / "python/nursery.py"), str(spec.adapter)],
+                [
+                    python,
+                    "-BP" if spec.python else "-P",
+                    str(Path(__file__).parent / "python/nursery.py"),
+                    str(spec.adapter),
+                ],
                 stdin=theirs.fileno(),
                 stdout=self._log,
                 stderr=self._log,
@@ -88,17 +96,25 @@ class PythonLauncher:
             stack.pop_all()
 
     def start(self, streams: Sequence[int]) -> None:
-        with suppress(ConnectionError):  # the subject's silence leads to `check`
+        with suppress(ConnectionError):  # the subject's silence is then its crash
             socket.send_fds(self._requests, [b"+"], streams)
 
     def check(self) -> None:
-        with suppress(subprocess.TimeoutExpired):
-            self._nursery.wait(1)
+        self._requests.settimeout(IMPORT_TIMEOUT_S)
+        try:
+            ready = self._requests.recv(1)
+        except TimeoutError:
+            self._nursery.kill()
+            raise CannotMeasure(f"subject {self._name} took over {IMPORT_TIMEOUT_S} s to import.") from None
+        if not ready:
+            self._nursery.wait()
             self._log.seek(0)
             cause = self._log.read().strip().rpartition("\n")[2]
-            raise CannotMeasure(f"subject {self._name} cannot start: {cause or 'it was killed'}")
+            raise CannotMeasure(f"subject {self._name} cannot start: {cause or 'it ended without a message'}")
 
     def close(self) -> None:
         self._requests.close()
+        if self._nursery.returncode is None:
+            os.killpg(self._nursery.pid, signal.SIGKILL)
         self._nursery.wait()
         self._log.close()

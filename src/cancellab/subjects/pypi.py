@@ -1,6 +1,5 @@
 """An environment of its own for a Python subject at a chosen version."""
 
-import subprocess
 import sys
 from importlib import metadata
 from pathlib import Path
@@ -15,7 +14,7 @@ OLDEST_PYTHON = "3.11.17"
 
 def interpreter(spec: SubjectSpec) -> Path:
     if not spec.version:
-        return Path(sys.executable)
+        return spec.python or Path(sys.executable)
     wanted = [f"{package}=={spec.version}" for package in spec.packages]
     wanted += [_companion(spec, name) for name in (*spec.companions, "anyio")]
 
@@ -44,7 +43,7 @@ def _try_install(folder: Path, python: str, wanted: list[str]) -> str | None:
         ["pip", "install", "--python", environment, "--only-binary=:all:", "--compile-bytecode", *wanted],
     ):
         command = [sys.executable, "-m", "uv", "--quiet", *map(str, arguments)]
-        done = subprocess.run(command, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+        done = cache.run_installer(command, cwd=folder)
         if done.returncode:
             return done.stderr
     return None

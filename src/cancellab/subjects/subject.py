@@ -39,11 +39,7 @@ class Subject:
         before_ns = time.monotonic_ns()
         with theirs:
             launcher.start([theirs.fileno(), theirs.fileno(), self._stderr.fileno()])
-        try:
-            hello = await self.event("hello")
-        except SubjectCrashed:
-            launcher.check()
-            raise
+        hello = await self.event("hello")
         if not before_ns <= hello["t_ns"] <= time.monotonic_ns():
             raise CannotMeasure("a subject's monotonic clock is not the runner's, so times cannot be compared")
         return hello

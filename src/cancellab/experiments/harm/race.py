@@ -86,7 +86,7 @@ def demands(p: RaceParameters, *_: object) -> Demands:
 
 
 def _case(name: str, description: str, subjects: tuple[str, ...], mode: str = "cancel-aware", **factors: str) -> Case:
-    return Case(name, description, {"part": "race"}, factors, subjects, (mode,))
+    return Case(name, description, {"part": "race"}, factors, subjects, (mode,), heavy=True, racy="cancel" in factors)
 
 
 FORGOTTEN = "the control: the connection is reused while the cancel is still on its way"

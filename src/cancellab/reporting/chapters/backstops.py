@@ -61,15 +61,13 @@ def trade(study: Study) -> Html:
         )
         axes.set(xlabel="Abandoned work saved on the server (%)", ylabel="", ylim=(len(cells) - 0.4, -0.6))
         sns.move_legend(axes, "lower center", bbox_to_anchor=(0.5, 1), ncol=3, title=None, frameon=False)
-        return figures.embed(figure, "Work saved and wanted queries killed, in the ranking's order.")
+        return figures.embed(figure, "Work saved and wanted queries killed, in ranked order.")
 
 
 def findings(study: Study) -> list[str]:
     if not (cells := ranked(study)):
         return []
-    sentences = [
-        f"By slow probes, harm and work saved, the best remedies were {wording.listed(map(_name, cells[:5]))}."
-    ]
+    sentences = [f"In order, the best remedies were {wording.listed(map(_name, cells[:5]))}."]
     if settings := [cell for cell in cells if cell.mode == "naive" and cell.case != "none"]:
         best = settings[0]
         sentences.append(

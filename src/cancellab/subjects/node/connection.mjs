@@ -4,23 +4,21 @@ import { readFileSync } from "node:fs";
 
 const read = (path) => path && readFileSync(path);
 
-// These drivers cannot fall back from TLS, so they use it only when the URL asks for it.
 function tls(wanted, { verify, checkName, ca, cert, key }) {
   if (!wanted) return undefined;
   const options = { rejectUnauthorized: Boolean(verify), ca: read(ca), cert: read(cert), key: read(key) };
   return checkName ? { ...options, verifyIdentity: true } : { ...options, checkServerIdentity: () => undefined };
 }
 
-export function postgresOptions({ host, port, user, password, database, options: o }) {
+export function postgresOptions({ host, port, user, password, database, tls: wanted, options: o }) {
   const verify = o.sslmode?.startsWith("verify");
   const checkName = o.sslmode === "verify-full";
-  const ssl = tls(verify || o.sslmode === "require", { verify, checkName, ca: o.sslrootcert, cert: o.sslcert, key: o.sslkey });
+  const ssl = tls(wanted, { verify, checkName, ca: o.sslrootcert, cert: o.sslcert, key: o.sslkey });
   return { host, port, user, password, database, ssl: ssl ?? false, options: o.options };
 }
 
-export function mysqlOptions({ host, port, user, password, database, options: o }) {
+export function mysqlOptions({ host, port, user, password, database, tls: wanted, options: o }) {
   const verify = o.ssl_verify_cert || o.ssl_verify_identity;
-  const wanted = !o.ssl_disabled && (verify || o.ssl_ca || o.ssl_cert);
   const ssl = tls(wanted, { verify, checkName: o.ssl_verify_identity, ca: o.ssl_ca, cert: o.ssl_cert, key: o.ssl_key });
   return { host, port, user, password, database, ssl };
 }

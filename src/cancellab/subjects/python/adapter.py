@@ -3,7 +3,7 @@
 import asyncio
 import time
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from contextlib import (
     AbstractAsyncContextManager,
     AbstractContextManager,
@@ -43,12 +43,17 @@ class Request:
     report: Callable[..., None]  # report(event, **detail), from any thread
 
 
+def _values(row: Any) -> Any:
+    return row.values() if isinstance(row, Mapping) else row
+
+
 def libpq(version: int) -> dict[str, str]:
     return {"libpq": "{}.{}".format(*divmod(version, 10_000))}
 
 
 class BaseAdapter(ABC):
-    packages: ClassVar[tuple[str, ...]]  # whose versions to record; the driver first
+    server: ClassVar[str]  # "postgres" or "mysql"; for built-in adapters the catalog says
+    packages: ClassVar[tuple[str, ...]] = ()  # whose versions to record; the driver first
     modes: ClassVar[tuple[str, ...]] = ("naive", "signal", "cancel-aware", "anyio", "double-cancel")
     factors: ClassVar[dict[str, Any]] = {}  # the values of each factor that it can take, or "any"
     runs_steps: ClassVar[bool] = True  # False if it takes only single statements
@@ -93,7 +98,9 @@ class BaseAdapter(ABC):
             request.report("raised", **self.describe(error))
             raise
         # A large result is told by its last row, and a large value by its start.
-        rows[:] = [[v[:40] if isinstance(v, str) else v for v in row] for row in (rows[-1:] if rows[9:] else rows)]
+        rows[:] = [
+            [v[:40] if isinstance(v, str) else v for v in _values(row)] for row in (rows[-1:] if rows[9:] else rows)
+        ]
         request.report("returned", rows=rows)
 
 

@@ -24,8 +24,15 @@ HOST_FACTORS = {"signal": ("anyio", "double-cancel"), "cancel": ("forgotten",)}
 current_request: ContextVar[str] = ContextVar("current_request")
 
 
+def _version(package: str) -> str:
+    try:
+        return metadata.version(package)
+    except metadata.PackageNotFoundError:
+        return metadata.version(package.removesuffix("-binary"))
+
+
 def versions(adapter_class: type[BaseAdapter]) -> dict[str, str]:
-    packages = {package: metadata.version(package) for package in adapter_class.packages}
+    packages = {package: _version(package) for package in adapter_class.packages}
     return packages | adapter_class.library_versions() | {"python": platform.python_version()}
 
 
@@ -155,7 +162,7 @@ def serve(adapter_class: type[BaseAdapter], known_versions: dict[str, str]) -> N
         pid=os.getpid(),
         version=next(iter(known_versions.values())),
         versions=known_versions,
-        modes=adapter_class.modes,
+        modes=[mode for mode in adapter_class.modes if mode != "anyio" or "anyio" in sys.modules],
         factors=({"steps": (True,), **HOST_FACTORS} if adapter_class.runs_steps else {}) | adapter_class.factors,
     )
     loop.run_until_complete(host.obey())

@@ -32,13 +32,17 @@ def main() -> None:
     load("cancellab", Path(__file__).parents[2] / "__init__.py")
     from cancellab.subjects.python import host
 
-    adapter_class = load("adapter", Path(sys.argv[1])).Adapter
+    adapter = Path(sys.argv[1])
+    if not adapter.is_relative_to(Path(__file__).parent):
+        sys.path.append(str(adapter.parent))  # the user's adapter may import its neighbours
+    adapter_class = load("cancellab_adapter", adapter).Adapter
     versions = host.versions(adapter_class)
     with suppress(ImportError):  # or each subject in mode anyio would import it anew
         import anyio._backends._asyncio  # noqa: F401
     gc.freeze()  # a collection would copy every inherited page, in the middle of a trial
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     requests = socket.socket(fileno=os.dup(0))
+    requests.sendall(b"+")
     while streams := socket.recv_fds(requests, 1, 3)[1]:
         if os.fork() == 0:
             requests.close()

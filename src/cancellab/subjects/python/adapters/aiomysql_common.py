@@ -12,7 +12,8 @@ class AiomysqlStyleAdapter(AsyncAdapter):
     driver: Any
 
     async def open(self, settings: Settings) -> None:
-        arguments = {**settings.account("db"), "autocommit": True, "ssl": tls.context(settings.target["options"])}
+        arguments = {**settings.account("db"), "autocommit": True, "ssl": tls.context(settings.target)}
+        arguments["password"] = tls.latin1_spelling(arguments["password"])
         self.pool = await self.driver.create_pool(minsize=0, maxsize=settings.pool_size, **arguments)
         if settings.mode == "cancel-aware":
             recipe = AsyncCancelSafe(self.pool, partial(self.driver.connect, **arguments))

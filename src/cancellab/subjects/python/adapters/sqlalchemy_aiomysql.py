@@ -15,4 +15,7 @@ class Adapter(SqlalchemyAdapter):
     scheme = "mysql+aiomysql"
 
     def connect_arguments(self, settings: Settings) -> dict[str, Any]:
-        return settings.account("db") | {"ssl": tls.context(settings.target["options"])}
+        return settings.account("db") | {
+            "ssl": tls.context(settings.target),
+            "password": tls.latin1_spelling(settings.target["password"]),
+        }

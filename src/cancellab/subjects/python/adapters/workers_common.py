@@ -10,7 +10,6 @@ from cancellab.workers import Pool
 
 
 class WorkersAdapter(BaseAdapter):
-    packages: ClassVar[tuple[str, ...]] = ()
     modes = ("naive", "signal")
     factors: ClassVar[dict[str, Any]] = {"grace_ms": "any"}  # only ours has a use for it
     runs_steps = False

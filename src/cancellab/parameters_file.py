@@ -1,0 +1,123 @@
+"""Parameters as users write them: in a YAML file, or as a notebook's variables."""
+
+import ast
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from cancellab import names
+from cancellab.errors import BadInput
+from cancellab.experiments import EXPERIMENTS
+from cancellab.runner import MOST_JOBS
+from cancellab.servers.target import holds_password
+
+SELECTIONS = ("subjects", "modes", "cases", "servers")
+COMMON = (*SELECTIONS, "jobs", "out", "run")
+
+
+@dataclass
+class Choices:
+    settings: dict[str, Any] = field(default_factory=dict)
+    selection: dict[str, list[str]] = field(default_factory=dict)
+    jobs: int | None = None
+    out: Path | None = None
+
+
+class _Loader(yaml.SafeLoader):
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        """YAML would silently keep the last of two values."""
+        seen = set()
+        for key, _ in node.value:
+            if (folded := str(key.value).lower().replace("-", "_")) in seen:
+                raise yaml.MarkedYAMLError(problem=f"{key.value} is given twice", problem_mark=key.start_mark)
+            seen.add(folded)
+        return super().construct_mapping(node, deep)
+
+
+def for_run(path: Path, experiments: list[str]) -> Choices:
+    """An experiment's own file, as papermill's -f takes it; or that experiment's section of a report's."""
+    content = _load(path)
+    chosen = [names.resolve("experiment", name, EXPERIMENTS) for name in experiments]
+    if any(isinstance(value, dict) for value in content.values()):
+        if len(chosen) > 1:
+            raise BadInput(f"{path} has a section for each experiment, so run one experiment at a time with it.")
+        sections = for_report(path)
+        if chosen[0] not in sections:
+            raise BadInput(f"{path} has no section for {chosen[0]}.")
+        return sections[chosen[0]]
+    return _choices(content, chosen)
+
+
+def for_report(path: Path) -> dict[str, Choices]:
+    sections = {}
+    for name, values in _load(path).items():
+        if not isinstance(values, dict | None):
+            raise BadInput(f"{path} needs a section for each experiment: put {name} under one, such as `starvation:`.")
+        experiment = names.resolve("experiment", str(name), EXPERIMENTS)
+        sections[experiment] = _choices(values or {}, [experiment])
+    return sections
+
+
+def _load(path: Path) -> dict[Any, Any]:
+    try:
+        content = yaml.load(path.read_bytes(), _Loader)
+    except OSError as error:
+        raise BadInput(f"cannot read {path}: {error.strerror}.") from None
+    except yaml.MarkedYAMLError as error:  # not its whole text, which quotes the line and so perhaps a password
+        raise BadInput(
+            f"{path}, line {error.problem_mark.line + 1 if error.problem_mark else 1}: {error.problem}."
+        ) from None
+    except yaml.YAMLError:
+        raise BadInput(f"{path} is not text in UTF-8.") from None
+    if not isinstance(content, dict | None):
+        raise BadInput(f"{path} must hold lines of the form `name: value`.")
+    return content or {}
+
+
+def _choices(values: dict[Any, Any], experiments: list[str]) -> Choices:
+    known = [*(name for experiment in experiments for name in EXPERIMENTS[experiment].parameters.model_fields), *COMMON]
+    given = {names.resolve("parameter", str(name), known): value for name, value in values.items()}
+    if given.pop("run", None):
+        raise BadInput("`run` names a stored run for a notebook to analyse: it cannot be given when measuring.")
+    selection = {name: name_list(name, given.pop(name)) for name in SELECTIONS if name in given}
+    jobs, out = job_count(given.pop("jobs", None)), folder("out", given.pop("out", None))
+    return Choices(given, selection, jobs, out)
+
+
+def job_count(value: Any) -> int | None:
+    if value is not None and (type(value) is not int or not 1 <= value <= MOST_JOBS):
+        raise BadInput(f"jobs={value!r}: it must be a whole number from 1 to {MOST_JOBS}.")
+    return value
+
+
+def name_list(parameter: str, value: Any) -> list[str]:
+    """`papermill -p` gives a list as text: "a,b" or "['a', 'b']"."""
+    if isinstance(value, str):
+        text = value.strip()
+        try:
+            value = ast.literal_eval(text) if text.startswith("[") else text.split(",")
+        except (ValueError, SyntaxError):
+            value = text.strip("[]").split(",")
+    if value is None:
+        return []
+    if not isinstance(value, list | tuple) or not all(isinstance(item, str) for item in value):
+        raise BadInput(f"{parameter} must be a list of names, not {type(value).__name__}.")
+    return [item.strip() for item in value if item.strip()]
+
+
+def folder(parameter: str, value: Any) -> Path | None:
+    if value is None or value == "":
+        return None
+    if not isinstance(value, str | Path):
+        raise BadInput(f"{parameter} must be a folder's path, not {value!r}. With papermill, pass it with -r.")
+    return Path(value).expanduser()
+
+
+def refuse_passwords(servers: list[str]) -> None:
+    if any(map(holds_password, servers)):
+        raise BadInput(
+            "notebooks save their parameters, so a URL in `servers` may not hold a password. "
+            "Set PGPASSWORD or MYSQL_PWD, and delete any notebook that was saved with it."
+        )

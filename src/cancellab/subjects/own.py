@@ -1,0 +1,67 @@
+"""Subjects from the user's own code or environment."""
+
+import ast
+import json
+import os
+import shutil
+import subprocess
+from dataclasses import replace
+from pathlib import Path
+
+from cancellab.errors import BadInput
+from cancellab.subjects.catalog import SubjectSpec
+
+_ASK = """
+import json, sys
+if sys.version_info < (3, 11):
+    sys.exit("it is Python %d.%d, and subjects need 3.11 or newer" % sys.version_info[:2])
+from importlib import metadata
+print(json.dumps([found.name for found in metadata.distributions()]))
+"""
+# Needed only by some servers, or another way to install the same thing.
+_OPTIONAL = ("cryptography", "psycopg-binary")
+
+
+def from_file(path: Path) -> SubjectSpec:
+    """Read, not run: the file's imports may exist only in the environment that `--python` names."""
+    try:
+        tree = ast.parse(path.read_bytes(), path.name)
+    except (OSError, SyntaxError, ValueError) as error:
+        raise BadInput(f"cannot read the adapter {path}: {getattr(error, 'strerror', None) or error}.") from None
+    bodies = [node.body for node in tree.body if isinstance(node, ast.ClassDef) and node.name == "Adapter"]
+    lines = [ast.unparse(node) for body in bodies for node in body]
+    for dialect in ("postgres", "mysql"):
+        if f"server = {dialect!r}" in lines:
+            return SubjectSpec(path.name, dialect, path.absolute(), "your own adapter")
+    raise BadInput(f'{path} must define a class Adapter with `server = "postgres"` or `server = "mysql"`.')
+
+
+def in_environment(specs: list[SubjectSpec], python: str, asked_for: bool) -> list[SubjectSpec]:
+    """The subjects, to be run by that interpreter. If none was named, those whose packages it has."""
+    found = shutil.which(os.path.expanduser(python))
+    if not found:
+        raise BadInput(f"--python {python}: there is no such program. Name the interpreter, such as .venv/bin/python.")
+    done = subprocess.run([found, "-B", "-c", _ASK], stdin=subprocess.DEVNULL, capture_output=True, text=True)
+    try:
+        installed = {_plain(name) for name in json.loads(done.stdout.splitlines()[-1])}
+    except (ValueError, IndexError, TypeError):
+        raise BadInput(f"--python {python}: {done.stderr.strip()[-200:] or 'it is not a Python'}.") from None
+
+    usable = []
+    for spec in specs:
+        needed = {_plain(name) for name in (*spec.packages, *spec.companions) if name not in _OPTIONAL}
+        problem = f"its environment lacks {', '.join(sorted(needed - installed))}" if needed - installed else None
+        if spec.language != "Python" or spec.version or spec.kind == "workers":
+            problem = "it applies to Python drivers, at the version that it has"
+        if not problem:
+            # Not resolved: a virtual environment's python is a link to another.
+            usable.append(replace(spec, python=Path(found).absolute()))
+        elif asked_for:
+            raise BadInput(f"--python cannot run {spec.label}: {problem}.")
+    if not usable:
+        raise BadInput(f"--python {python}: its environment has no driver that cancellab knows, with its pool.")
+    return usable
+
+
+def _plain(name: str | None) -> str:
+    return (name or "").lower().replace("_", "-").replace("psycopg2-binary", "psycopg2")

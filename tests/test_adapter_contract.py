@@ -1,0 +1,37 @@
+"""What every adapter owes. `--adapter FILE` checks yours."""
+
+import pytest
+from support import ROOT, median, one, settings, summary
+
+from cancellab.subjects import catalog
+
+
+def adapters(config):
+    if chosen := config.getoption("--adapter"):
+        return [chosen]
+    drivers = [spec for spec in catalog.SUBJECTS.values() if spec.kind == "driver"]
+    return [*(catalog.choose(spec.name)[-1].label for spec in drivers), "examples/my_pool.py"]
+
+
+def pytest_generate_tests(metafunc):
+    metafunc.parametrize("adapter", adapters(metafunc.config))
+
+
+@pytest.fixture(scope="module")
+def piled_up(request, measure):
+    typed = [str(ROOT / name) if name.startswith("examples/") else name for name in adapters(request.config)]
+    values = settings(pool_size=3, requests=5, hold_ms=700, abort_after_ms=400, probe_start_ms=500)
+    dialects = {catalog.choose(name)[0].dialect for name in typed}
+    return summary(
+        measure("starvation", "--mode=naive", *(f"--subject={name}" for name in typed), *values, on=dialects)
+    )
+
+
+def test_the_contract(piled_up, adapter):
+    cell = one(piled_up, subject=adapter.rpartition("/")[2].partition("@")[0])
+    assert cell["reasons"] == []
+    assert cell["version"][0].isdigit()
+    assert median(cell, "peak_active") == 3
+    assert median(cell, "wrong_results") == median(cell, "never_settled") == median(cell, "rejected") == 0
+    assert median(cell, "finished") + median(cell, "skipped") == 5  # a pool that does not queue refuses two
+    assert median(cell, "finished") >= 3
