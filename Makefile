@@ -19,7 +19,7 @@ report: export CANCELLAB_PROFILE := $(value PROFILE)
 report: export CANCELLAB_PARAMS := $(value PARAMS)
 render publish: export CANCELLAB_RUN := $(value RUN)
 
-.PHONY: help setup report render publish test lint bench lab lock
+.PHONY: help setup report render publish test lint check-published bench lab lock
 
 help:
 	@echo 'make report [PROFILE=quick] [SERVER=url] [PARAMS=file]'
@@ -28,6 +28,7 @@ help:
 	@echo 'make publish [RUN=folder]                 a finished run becomes data/reference and report/index.html'
 	@echo 'make lab                                  open the notebooks in JupyterLab'
 	@echo 'make test, make lint, make bench          check the code, and time it'
+	@echo 'make check-published                      report/index.html against its data, and in Chromium'
 	@echo 'make setup, make lock                     install into .venv; pin the dependencies anew'
 
 setup: .venv/.installed
@@ -60,6 +61,9 @@ lint: setup
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/python .ci/lint_configs.py
+
+check-published: setup
+	$(BIN)/pytest checks
 
 bench: setup
 	$(BIN)/python -m benchmarks $(ONLY)

@@ -6,13 +6,16 @@ from collections.abc import Iterator
 import numpy as np
 
 from benchmarks.common import Result, timed_run
+from cancellab.compare import by_chance
 
-SUBJECTS = ("psycopg", "psycopg-sync", "pymysql", "node-pg", "postgres-js@4.0.0", "node-mysql2", "node-mariadb")
+SUBJECTS = ("node-pg", "postgres-js@3.4.9", "postgres-js@4.0.0", "node-mysql2", "node-mariadb")
 PROTOCOL = ("stop", "starvation", "--repeats=3", *(f"--subject={name}" for name in SUBJECTS))
 
 
 def run() -> Iterator[Result]:
-    timed_run("stop", "--mode=cancel-aware", "--repeats=1")  # installing is not what is timed
+    timed_run(
+        "stop", "--subject=node-pg", "--subject=node-mysql2", "--mode=cancel-aware"
+    )  # installing is not what is timed
     overlapped_s, overlapped = timed_run(*PROTOCOL)
     serial_s, serial = timed_run(*PROTOCOL, "--jobs=1")
     ratio = serial_s / overlapped_s
@@ -25,7 +28,11 @@ def run() -> Iterator[Result]:
         for name, study in serial.studies.items()
         for pair in zip(study.cells, overlapped.studies[name].cells, strict=True)
     ]
-    changed = [f"{a.experiment.name} {a.subject} {a.version} {a.mode}" for a, b in pairs if a.verdicts != b.verdicts]
+    changed = [
+        f"{a.experiment.name} {a.subject} {a.version} {a.mode}"
+        for a, b in pairs
+        if a.verdicts != b.verdicts and not by_chance(a)
+    ]
     yield Result("cells whose verdicts differ", f"{len(changed)} of {len(pairs)} {changed or ''}", "0", not changed)
 
     stopped = [(a, b) for a, b in pairs if set(a.verdicts) == set(b.verdicts) == {"stopped"}]

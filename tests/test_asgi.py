@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from cancellab.recipes.asgi import CancelOnDisconnect, interrupting
+from cancellab.recipes.asgi import CancelOnDisconnect, cancelling, interrupting
 
 END = {"type": "http.response.body", "body": b""}
 
@@ -33,14 +33,15 @@ def test_only_an_unanswered_safe_request_is_cancelled(method, answers_first, fin
     async def app(scope, receive, send):
         if answers_first:
             await send(END)
-        await asyncio.sleep(0.2)
+        async with cancelling():
+            await asyncio.sleep(0.2)
         finished.append(True)
 
     serve(app, method)
     assert bool(finished) == finishes
 
 
-def test_the_body_arrives_whole_and_a_listening_app_is_told_not_cancelled():
+def test_the_body_arrives_whole_and_nothing_outside_a_block_is_cancelled():
     got = []
 
     async def app(scope, receive, send):
@@ -54,10 +55,21 @@ def test_the_body_arrives_whole_and_a_listening_app_is_told_not_cancelled():
 
 def test_the_apps_own_timeout_is_not_swallowed():
     async def app(scope, receive, send):
-        raise TimeoutError
+        async with cancelling():
+            raise TimeoutError
 
     with pytest.raises(TimeoutError):
         serve(app, leave_after_s=60)
+
+
+def test_an_error_from_the_server_reaches_the_app():
+    async def receive():
+        raise ConnectionResetError
+
+    with pytest.raises(ConnectionResetError):
+        asyncio.run(
+            CancelOnDisconnect(lambda scope, receive, send: receive())({"type": "http", "method": "GET"}, receive, None)
+        )
 
 
 def test_interrupting_does_nothing_outside_the_middleware():

@@ -38,7 +38,7 @@ def page(rendered):
 
 
 def test_the_page_is_self_contained_and_its_links_work(page):
-    assert not page.select("script, link[rel=stylesheet], iframe")
+    assert not page.select("script[src], link[rel=stylesheet], iframe")
     assert page.select("img")
     assert all(image["src"].startswith("data:") and image["alt"] for image in page.select("img"))
     targets = [element["id"] for element in page.select("[id]")]
@@ -51,6 +51,7 @@ def test_the_page_says_what_this_run_holds(page, rendered):
     assert f"hold_ms = {SHORT['hold_ms']}" in page.text
     assert "the cancelled sleep returned normally" in page.text
     assert HOSTILE in page.text
+    assert len(page.select("script")) == 1
     assert not any(str(folder) in str(page) for folder in (ROOT, rendered.parent))
 
 

@@ -108,6 +108,15 @@ async def test_a_stuck_job_is_terminated_and_a_dead_worker_fails_only_its_own(tm
 
 
 @awaited
+async def test_a_job_given_to_a_worker_that_had_just_died_runs_elsewhere():
+    async with Pool(1) as pool:
+        os.kill(first := await pool.run(os.getpid), 9)
+        assert await pool.run(os.getpid) != first
+        with pytest.raises(RuntimeError, match="Picky: 1 and 2"):
+            await pool.run(jobs.raise_picky)
+
+
+@awaited
 async def test_signals_compose_and_reasons_are_counted_apart():
     async with Pool(1, "thread") as pool:
         page = Signal()

@@ -51,3 +51,12 @@ def scripted(number, seconds, ending):
 
 def unpicklable():
     return lambda: None
+
+
+class Picky(Exception):
+    def __init__(self, first, second):
+        super().__init__(f"{first} and {second}")
+
+
+def raise_picky():
+    raise Picky(1, 2)

@@ -32,6 +32,7 @@ class TrialResult:
     id: str
     evidence: Evidence
     judgement: Judgement
+    observer: str = ""  # shared by a batch's trials on one server
 
 
 @dataclass(frozen=True)
@@ -134,13 +135,16 @@ def analyse(raw: RawExperiment) -> Study:
         raise BadInput(f"the run in {raw.folder} holds {raw.name}, which needs a newer cancellab.")
     experiment = EXPERIMENTS[raw.name]
     cells: dict[tuple[str, ...], CellResult] = {}
+    under = {}
     try:
         parameters = experiment.parameters.parse(raw.record.parameters)
         for row, evidence in _evidence(raw):
             key = (row["subject"], row["version"], row["server"], row["mode"], row["case"])
             cell = cells.setdefault(key, CellResult(experiment, *key, evidence.factors, []))
+            if key not in under:
+                under[key] = parameters.under(cell.factors)
             cell.trials.append(
-                TrialResult(row["trial"], evidence, _judge(experiment, evidence, parameters.under(cell.factors)))
+                TrialResult(row["trial"], evidence, _judge(experiment, evidence, under[key]), row["observer"])
             )
     except (BadInput, LookupError, ValueError, TypeError) as error:
         cause = f"{type(error).__name__}: {str(error).rstrip('.')}"

@@ -107,12 +107,15 @@ def merge(
 @app.command()
 def summary(folder: Annotated[Path, typer.Argument(metavar="RUN")], as_json: AsJson = False) -> None:
     """Recompute a stored run's verdicts and figures."""
+    from cancellab import noise
     from cancellab.analysis import open_run
     from cancellab.reporting import terminal
 
     stored = open_run(folder)
     if stored.partial:
         print(f"This run is partial: {stored.partial}.", file=sys.stderr)
+    for warning in filter(None, map(noise.warning, stored.studies.values())):
+        print(warning, file=sys.stderr)
     if as_json:
         cells = [cell.summary() for study in stored.studies.values() for cell in study.cells]
         print(json.dumps([cell | {"partial": bool(stored.partial)} for cell in cells], indent=2))

@@ -3,8 +3,8 @@
 import asyncio
 import logging
 import threading
-from collections.abc import Awaitable, Callable, Collection, Iterator, MutableMapping
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterator, MutableMapping
+from contextlib import asynccontextmanager, contextmanager
 from contextvars import ContextVar
 from typing import Any
 
@@ -15,81 +15,99 @@ App = Callable[[Message, Receive, Send], Awaitable[None]]
 
 SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
 RESEND_AFTER_S = 0.05
+_BODIES = ("http.response.body", "http.response.pathsend", "http.response.zerocopysend")
 
 logger = logging.getLogger("cancellab.recipes")
 
 
 class ClientGone(Exception):
-    """Raised in a `def` handler by `interrupting`."""
+    """Ends a handler in the ordinary way, so that its clean-up runs. The middleware swallows it."""
 
 
 class _Presence:
     def __init__(self) -> None:
         self.gone = False
-        self.listeners: set[Callable[[], None]] = set()
+        self._listeners: set[Callable[[], None]] = set()
+
+    def leave(self) -> None:
+        self.gone = True
+        for listener in list(self._listeners):
+            listener()
+
+    @contextmanager
+    def watched_by(self, listener: Callable[[], None]) -> Iterator[None]:
+        self._listeners.add(listener)
+        try:
+            if self.gone:
+                raise ClientGone
+            yield
+        finally:
+            self._listeners.discard(listener)
 
 
 _presence: ContextVar[_Presence | None] = ContextVar("presence", default=None)
 
 
 class CancelOnDisconnect:
-    """ASGI middleware that cancels the handler's task. Make it the outermost.
+    """ASGI middleware that ends a handler's `cancelling` and `interrupting` blocks when its client leaves.
 
-    Only `methods` are cancelled: a handler that is part-way through a write had better finish it.
-    What runs after the response, such as a background task, is left alone. So is an app that is already
-    listening for the disconnect, as Django is: it is told, and cancels its own handler in its own way.
+    Only those blocks: cancelled at an arbitrary await, frameworks skip their dependencies' clean-up.
+    Only for `methods`: a handler that is part-way through a write had better finish it.
+    And only until the response is complete, so a background task is left alone.
     """
 
     def __init__(self, app: App, methods: Collection[str] = SAFE_METHODS) -> None:
         self._app, self._methods = app, {method.upper() for method in methods}
-        # Cancelled from outside, Django leaves its view running and never returns the ORM's connection.
-        self._always_listens = type(app).__module__.startswith("django.")
 
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
         if scope["type"] != "http" or scope["method"] not in self._methods:
             return await self._app(scope, receive, send)
-        inbox: asyncio.Queue[Message] = asyncio.Queue(1)  # so that a large body is not read ahead
-        presence, answered, listening = _Presence(), False, int(self._always_listens)
+        inbox: asyncio.Queue[Message | Exception] = asyncio.Queue(1)  # so that a large body is not read ahead
+        presence, answered = _Presence(), False
 
         async def watch() -> None:
-            while (message := await receive())["type"] != "http.disconnect":
-                await inbox.put(message)
-            if not answered:  # servers also say "disconnect" once the response is complete
-                presence.gone = True
-                threads = list(presence.listeners)
-                for listener in threads:
-                    listener()
-                if not (listening or threads):  # a thread cannot be cancelled, and its clean-up must wait for it
-                    deadline.reschedule(0)
+            last: Message | Exception
+            try:
+                while (last := await receive())["type"] != "http.disconnect":
+                    await inbox.put(last)
+                if not answered:  # servers also say "disconnect" once the response is complete
+                    presence.leave()
+            except Exception as error:
+                last = error
             while True:
-                await inbox.put(message)
+                await inbox.put(last)
 
         async def watched_receive() -> Message:
-            nonlocal listening
-            listening += 1
-            try:
-                return await inbox.get()
-            finally:
-                listening -= 1
+            if isinstance(message := await inbox.get(), Exception):
+                raise message
+            return message
 
         async def watched_send(message: Message) -> None:
             nonlocal answered
-            answered = answered or (message["type"] == "http.response.body" and not message.get("more_body"))
+            answered = answered or (message["type"] in _BODIES and not message.get("more_body"))
             await send(message)
 
-        token = _presence.set(presence)
+        token, watcher = _presence.set(presence), asyncio.create_task(watch())
         try:
-            async with asyncio.timeout(None) as deadline:
-                watcher = asyncio.create_task(watch())
-                try:
-                    await self._app(scope, watched_receive, watched_send)
-                finally:
-                    watcher.cancel()
-        except (TimeoutError, ClientGone):
-            if not presence.gone:
-                raise
+            await self._app(scope, watched_receive, watched_send)
+        except* ClientGone as gone:
+            logger.debug("the client left", exc_info=gone)
         finally:
+            watcher.cancel()
             _presence.reset(token)
+
+
+@asynccontextmanager
+async def cancelling() -> AsyncIterator[None]:
+    """For an `async` handler: cancel the block if the client leaves, and raise ClientGone."""
+    try:
+        async with asyncio.timeout(None) as deadline:
+            with (_presence.get() or _Presence()).watched_by(lambda: deadline.reschedule(0)):
+                yield
+    except TimeoutError:
+        if deadline.expired():
+            raise ClientGone from None
+        raise
 
 
 @contextmanager
@@ -113,15 +131,11 @@ def interrupting(cancel: Callable[[], object]) -> Iterator[None]:
             if ended.wait(RESEND_AFTER_S):
                 return
 
-    listener = threading.Thread(target=keep_cancelling, daemon=True).start
-    presence.listeners.add(listener)
-    try:
-        if presence.gone:
-            raise ClientGone
-        yield
-    finally:
-        presence.listeners.discard(listener)
-        ended.set()
-        with sending:
-            if presence.gone:
-                raise ClientGone
+    with presence.watched_by(threading.Thread(target=keep_cancelling, daemon=True).start):
+        try:
+            yield
+        finally:
+            ended.set()
+            with sending:
+                if presence.gone:
+                    raise ClientGone

@@ -9,6 +9,7 @@ from pygments import highlight
 from pygments.formatters import HtmlFormatter
 from pygments.lexers import get_lexer_by_name
 
+from cancellab import noise
 from cancellab.analysis import CellResult, Study, spread
 from cancellab.paths import PACKAGE
 from cancellab.reporting import wording
@@ -152,6 +153,7 @@ def overview(study: Study) -> Html:
     where = f" on {wording.listed(servers)}" if servers else ""
     return together(
         notice(f"This run is partial: {study.shortfall}.") if study.shortfall else "",
+        notice(busy) if (busy := noise.warning(study)) else "",
         prose([f"{wording.counted(study.trial_count, 'trial')}{where}, with {settings}."]),
     )
 
@@ -164,11 +166,12 @@ def code(text: str, language: str) -> Html:
     return Html(highlight(text, get_lexer_by_name(language), HtmlFormatter(wrapcode=True)))
 
 
-def source(file: Path) -> Html:
+def source(file: Path, anchor: str = "") -> Html:
     """One of the package's files, folded."""
-    shown = Html('<details class="listing"><summary>{}</summary>{}</details>')
+    shown = Html('<details class="listing"><summary>{}</summary><div{}>{}</div></details>')
     return shown.format(
         file.relative_to(PACKAGE.parent),
+        Html(' id="{}"').format(anchor) if anchor else "",
         code(file.read_text(encoding="utf-8"), "js" if file.suffix == ".mjs" else "python"),
     )
 

@@ -18,6 +18,8 @@ def render(page: str) -> bytes:
     soup = BeautifulSoup(page, "html.parser")
     for screen_only in soup.select("details.code, nav, .screen-only"):
         screen_only.decompose()
+    for link in soup.select("a.cell, a.name"):  # the evidence is in the HTML only
+        link.unwrap()
     for summary in soup.select("summary"):
         summary.name = "h4"
     for aside in soup.select("small"):

@@ -36,13 +36,18 @@ def _call(packed: bytes) -> Any:
 
 def _pack(outcome: Outcome) -> bytes:
     returned, value = outcome
-    if not returned and value.args:  # a traceback does not survive pickling
+    if not returned:  # a traceback does not survive pickling
         value.add_note("In the worker:\n" + "".join(traceback.format_tb(value.__traceback__)))
     try:
-        return pickle.dumps(outcome, pickle.HIGHEST_PROTOCOL)
+        packed = pickle.dumps(outcome, pickle.HIGHEST_PROTOCOL)
+        if not returned:
+            pickle.loads(packed)  # many exception classes can be pickled but not rebuilt
+        return packed
     except Exception as error:
-        what = "result" if returned else f"exception ({value!r})"
-        return pickle.dumps((False, pickle.PicklingError(f"the job's {what} cannot be sent back: {error}")))
+        if returned:
+            return pickle.dumps((False, pickle.PicklingError(f"the job's result cannot be sent back: {error}")))
+        told = "".join(traceback.format_exception_only(value))
+        return pickle.dumps((False, RuntimeError(f"the job raised what cannot be sent back: {told}")))
 
 
 def main() -> None:

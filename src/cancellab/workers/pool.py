@@ -99,12 +99,12 @@ class Pool:
         if self._closed:
             raise PoolClosed("the pool is closed")
         job = _Job(next(self._ids), self._make_worker.pack(partial(function, *arguments)), signal)
-        self._replenish()
         abort = partial(self._abort, job)
         try:
             if signal:
                 signal.add_listener(abort)
             self._queue[job] = None
+            self._replenish()
             abort() if signal and signal.aborted else self._dispatch()
             returned, value = await job.outcome
         finally:
@@ -148,24 +148,34 @@ class Pool:
         cause = repr(life.exception()) if life.exception() else life.result()
         if worker in self._idle:
             self._idle.remove(worker)
-        if worker in self._running:
+        if (job := self._running.get(worker)) and not job.settled and worker.last_started != job.id:
+            del self._running[worker]  # it died idle, and the job never reached it
+            job.worker, self._queue[job] = None, None
+            self._queue.move_to_end(job, last=False)
+        elif job:
             self._vacate(worker, (False, WorkerDied(f"the job's worker died: {cause}")))
         self._changed.set()
         self._dispatch()
         if worker.was_ready:
             self._replenish()
         elif not self._closed:  # trying again at once could spin; the next job tries
-            self._start_failure = f"a worker died as it started: {cause}"
-            while self._queue and not self._lives:
-                self._settle(self._queue.popitem(last=False)[0], (False, WorkerDied(self._start_failure)))
+            self._could_not_start(f"a worker died as it started: {cause}")
 
     # Bookkeeping
 
     def _replenish(self) -> None:
         while not self._closed and len(self._lives) < self._worker_count:
-            worker = self._make_worker(self)
+            try:
+                worker = self._make_worker(self)
+            except OSError as error:
+                return self._could_not_start(f"a worker could not be started: {error}")
             life = self._lives[worker] = asyncio.create_task(worker.live())
             life.add_done_callback(partial(self._worker_gone, worker))
+
+    def _could_not_start(self, cause: str) -> None:
+        self._start_failure = cause
+        while self._queue and not self._lives:
+            self._settle(self._queue.popitem(last=False)[0], (False, WorkerDied(cause)))
 
     def _make_idle(self, worker: Worker) -> None:
         if self._closed:
@@ -184,7 +194,6 @@ class Pool:
             job.worker = self._idle.pop()
             self._running[job.worker] = job
             job.worker.start(job.id, job.packed)
-            job.packed = None
 
     @staticmethod
     def _unwanted(job: _Job) -> bool:

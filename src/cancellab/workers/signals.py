@@ -1,6 +1,7 @@
 """Signals that abort jobs, with a reason."""
 
 import asyncio
+import logging
 import time
 from collections.abc import Callable
 
@@ -85,4 +86,7 @@ class Signal:
         for listener in list(self._listeners):
             if listener in self._listeners:
                 self.remove_listener(listener)
-                listener()
+                try:
+                    listener()
+                except Exception:  # the other listeners must still hear of it
+                    logging.getLogger("cancellab.workers").exception("an abort listener failed")

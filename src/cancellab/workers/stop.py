@@ -10,7 +10,7 @@ from typing import Any
 
 from cancellab.workers.errors import Aborted
 
-FLAG_BYTES = 8
+FLAG_BYTES = 16  # two job ids: the one to stop, and the last that started
 Outcome = tuple[bool, Any]  # whether the job returned, and its result or exception
 
 _running = threading.local()
@@ -66,6 +66,7 @@ def current_stop() -> Stop:
 
 def run_job(stop: Stop, call: Callable[[], Any]) -> Outcome:
     _running.stop = stop
+    stop._flag[1] = stop._job_id
     try:
         stop.received()  # clears what earlier jobs left unread
         stop.check()

@@ -24,6 +24,7 @@ class Worker(ABC):
     def __init__(self, owner: Owner, memory: Any) -> None:
         self.owner = owner
         self.was_ready = False
+        self.last_started = 0  # known once it is gone
         self.flag = memoryview(memory).cast("q")
         self.messages, self._message_writer = os.pipe()
         os.set_blocking(self.messages, False)
@@ -51,6 +52,7 @@ class Worker(ABC):
             os.write(self._message_writer, b"!")
 
     def release(self) -> None:
+        self.last_started = self.flag[1]
         self.flag.release()
         os.close(self.messages)
         os.close(self._message_writer)

@@ -1,1 +1,1 @@
-"""One module a notebook: its tables, figures and computed sentences. Each has `findings(study)`."""
+"""One module a notebook: its tables, figures and computed sentences."""

@@ -64,17 +64,26 @@ def trade(study: Study) -> Html:
         return figures.embed(figure, "Work saved and wanted queries killed, in ranked order.")
 
 
-def findings(study: Study) -> list[str]:
-    if not (cells := ranked(study)):
+def best_setting(study: Study) -> list[str]:
+    settings = [cell for cell in ranked(study) if cell.mode == "naive" and cell.case != "none"]
+    if not settings:
         return []
-    sentences = [f"In order, the best remedies were {wording.listed(map(_name, cells[:5]))}."]
-    if settings := [cell for cell in cells if cell.mode == "naive" and cell.case != "none"]:
-        best = settings[0]
-        sentences.append(
-            f"With nothing cancelled, the best setting was {_name(best)}: {quantity([best], 'slow_probes', 'slow probes')}, "
-            f"{quantity([best], 'saved_percent', 'percent')} of the abandoned work saved, and "
-            f"{quantity([best], 'wanted_killed')} of 2 wanted queries killed."
-        )
+    best = settings[:1]
+    sentences = [
+        f"The setting that helped most was {_name(best[0])} at {study.parameters.timeout_ms:,} ms. It left "
+        f"{quantity(best, 'slow_probes', 'slow probes')} of {quantity(best, 'probes')}, saved "
+        f"{quantity(best, 'saved_percent', 'percent')} of the abandoned work, and killed "
+        f"{quantity(best, 'wanted_killed')} of 2 wanted queries."
+    ]
     if worse := [cell for cell in settings if max(cell.values("saved_percent")) < -10]:
-        sentences.append(f"{wording.listed(map(_name, worse))} left more abandoned work on the server than no setting.")
+        sentences.append(f"With {wording.listed(map(_name, worse))} the server carried more than with no setting.")
     return sentences
+
+
+def findings(study: Study) -> list[str]:
+    best = (
+        [f"In order, the best remedies were {wording.listed(map(_name, cells[:5]))}."]
+        if (cells := ranked(study))
+        else []
+    )
+    return [*best, *best_setting(study)]

@@ -4,7 +4,7 @@
 export function cancellingFromOutside({ checkout, rowsOf, control, sessionSql, cancelSql }) {
   let lastCancel = Promise.resolve(); // one at a time, since they share a connection
 
-  return async function serve({ sql, signal, send }) {
+  return async function serve({ sql, signal, send = (call) => call() }) {
     const connection = await checkout();
     let ownCancel, cancel;
     try {

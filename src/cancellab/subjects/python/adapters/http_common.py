@@ -20,7 +20,10 @@ from cancellab.subjects.python.adapters import psycopg_async
 
 
 class HttpAdapter(BaseAdapter):
-    """In `signal` mode the framework is on its own. `cancel-aware` adds our middleware and recipes."""
+    """In `signal` mode the framework is on its own. `cancel-aware` adds our middleware and recipes.
+
+    Without the middleware, `cancelling` and `interrupting` do nothing.
+    """
 
     modes = ("signal", "cancel-aware")
     factors: ClassVar[dict[str, Any]] = {"methods": ("all",)}
@@ -58,10 +61,10 @@ class HttpAdapter(BaseAdapter):
 
     async def in_async_handler(self, encoded: str) -> str:
         with self.handling(encoded) as request:
-            return json.dumps(await self.database.serve(request))
+            async with asgi.cancelling():
+                return json.dumps(await self.database.serve(request))
 
     def in_def_handler(self, encoded: str, borrow: Callable[[], Any]) -> str:
-        """`interrupting` does nothing unless our middleware is there."""
         with self.handling(encoded) as request, borrow() as connection:
             with asgi.interrupting(partial(connection.cancel_safe, timeout=5)), self.reporting(request) as rows:
                 rows += connection.execute(request.steps[0]["sql"]).fetchall()

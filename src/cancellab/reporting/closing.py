@@ -1,0 +1,79 @@
+"""The report's last pages, computed from a run: provenance, and what was not tested."""
+
+from cancellab import noise
+from cancellab.analysis import Run, Study
+from cancellab.experiments import EXPERIMENTS
+from cancellab.reporting import display, wording
+from cancellab.reporting.display import Html
+from cancellab.subjects.catalog import SUBJECTS
+
+
+def provenance(run: Run) -> Html:
+    experiments = [
+        {
+            "Experiment": display.name(name),
+            "Started": study.record.started_at.replace("T", " ").replace("+00:00", " UTC"),
+            "Trials": study.trial_count,
+            "Commit": study.record.commit or f"version {study.record.cancellab}",
+            "Machine": display.lines(_machines(study)),
+            "Noise": _noise(study),
+        }
+        for name, study in run.studies.items()
+    ]
+    software: dict[tuple[str, str], None] = {}
+    for study in run.studies.values():
+        for name, server in study.record.servers.items():
+            software[name, f"{server.version}, {'throwaway' if server.throwaway else 'given by URL'}"] = None
+    for study in run.studies.values():
+        for name, versions in sorted(study.record.subjects.items()):
+            software[name, ", ".join(f"{part} {version}" for part, version in versions.items())] = None
+    versions_table = display.table([{"Server or subject": name, "Versions": text} for name, text in software])
+    caption = (
+        f"A batch is disturbed if over {noise.DISTURBED_SHARE:.0%} of the observer's polls were more than "
+        f"{noise.LATE_MS} ms late. Each server's share of a batch counts as one."
+    )
+    return display.together(display.table(experiments, caption), versions_table)
+
+
+def _machines(study: Study) -> list[str]:
+    machines = [source.machine for source in study.record.sources] or [study.record.machine]
+    shape = "{system} {architecture}, {cores} cores, {memory_gib} GiB"
+    return list(dict.fromkeys(shape.format_map(machine) for machine in machines))
+
+
+def _noise(study: Study) -> str:
+    batches = noise.batches(study)
+    return (
+        f"{sum(batch.disturbed for batch in batches)} of {len(batches)} batches disturbed" if batches else "not checked"
+    )
+
+
+def not_tested(run: Run) -> Html:
+    cells = [cell for study in run.studies.values() for cell in study.cells]
+    items = []
+    if absent := [name for name in EXPERIMENTS if name not in run.studies]:
+        items.append(f"Experiments that are not in this run: {wording.listed(absent)}.")
+    kinds = {study.experiment.kind for study in run.studies.values()}
+    if absent := [
+        name for name, spec in SUBJECTS.items() if spec.kind in kinds and all(c.subject != name for c in cells)
+    ]:
+        items.append(f"Subjects that are not in this run: {wording.listed(absent)}.")
+    for name, study in run.studies.items():
+        if absent := [case.name for case in study.experiment.cases if not study.select(case=case.name)]:
+            more = f" and {len(absent) - 8} more" if absent[8:] else ""
+            items.append(f"Cases of {name} that were not run: {', '.join(absent[:8])}{more}.")
+    unjudged: dict[tuple[str, str], int] = {}
+    for trial in (trial for cell in cells for trial in cell.trials):
+        if trial.judgement.verdict in ("unsupported", "invalid", "not-measured"):
+            key = trial.judgement.verdict, trial.judgement.reason or ""
+            unjudged[key] = unjudged.get(key, 0) + 1
+    items += [
+        f"{wording.counted(count, 'trial')} {verdict}: {reason}." for (verdict, reason), count in unjudged.items()
+    ]
+    if all(server.throwaway for study in run.studies.values() for server in study.record.servers.values()):
+        items.append(
+            "Remote or managed servers, TLS, and servers under other load: every server was a local throwaway."
+        )
+    items.append("Any version but those under Provenance. Cases other than the base one ran on a few stacks only.")
+    items.append("Prisma, Drizzle, serverless drivers and RDS Proxy, for which cancellab has no subject.")
+    return display.bullets(items)
