@@ -61,12 +61,13 @@ class StarvationParameters(Parameters):
 
 
 def demands(p: StarvationParameters, mode: str, case: Case) -> Demands:
-    burst_ms = 10 + p.requests
+    burst_ms = 4 + p.requests * 2 // 3
     windows = [(start, start + burst_ms) for start in p.wave_times_ms]
     if mode != "naive":
-        windows += [(t + p.abort_after_ms - 5, t + p.abort_after_ms + 20 + burst_ms) for t in p.wave_times_ms]
-        windows.append((p.probe_start_ms, p.probe_start_ms + 10))
-    windows.append((p.hold_ms, p.hold_ms + burst_ms + len(p.probe_times_ms) // 2))
+        windows += [(t + p.abort_after_ms - 2, t + p.abort_after_ms + 18 + burst_ms) for t in p.wave_times_ms]
+        windows.append((p.probe_start_ms, p.probe_start_ms + 5))
+    backlog_ms = 2 if mode == "cancel-aware" else burst_ms + len(p.probe_times_ms) // 3
+    windows.append((p.hold_ms, p.hold_ms + backlog_ms))
     # A driver that drops a cancelled query's connection leaves it on the server, and opens another.
     # One that cancels may open a connection for each cancel.
     extra = {"naive": 0, "cancel-aware": 1}.get(mode, p.waves) * min(p.pool_size, p.requests)

@@ -34,9 +34,9 @@ class StopParameters(Parameters):
 
 def demands(p: StopParameters, mode: str, case: Case) -> Demands:
     far_ms = case.factors.get("added_round_trip_ms", 0)
-    abort = () if mode == "naive" else ((p.abort_after_ms - 10, p.abort_after_ms + 50 + 3 * far_ms),)
+    abort = () if mode == "naive" else ((p.abort_after_ms - 5, p.abort_after_ms + 35 + 3 * far_ms),)
     return Demands(
-        duration_ms=p.sleep_ms, connections=4, windows_ms=((0, 10), *abort), alone=case.factors.get("workload") == "cpu"
+        duration_ms=p.sleep_ms, connections=4, windows_ms=((0, 5), *abort), alone=case.factors.get("workload") == "cpu"
     )
 
 

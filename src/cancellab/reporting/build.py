@@ -18,12 +18,13 @@ from cancellab.servers.target import PASSWORD_VARIABLES
 from cancellab.store import manifest
 
 PROFILES: dict[str, dict[str, Any]] = {"quick": {"repeats": 1}, "full": {"repeats": 3, "article_repeats": 5}}
+QUICK = Path(__file__).parent / "templates/quick.yaml"
 
 
 def build_report(
     out: Path, stored: Path | None, profile: str, servers: Sequence[str], params: Path | None = None
 ) -> Path:
-    settings = PROFILES[names.resolve("profile", profile, PROFILES)]
+    profile = names.resolve("profile", profile, PROFILES)
     if stored and (servers or params):
         raise BadInput("--from measures nothing, so it takes no server and no parameters.")
     paths.check_writable(out)
@@ -34,7 +35,7 @@ def build_report(
         if not jobs:
             raise BadInput(f"the run in {stored} is partial, and has no finished trial to report.")
     else:
-        stored, jobs = _prepare_measuring(settings, servers, for_report(params) if params else {})
+        stored, jobs = _prepare_measuring(profile, servers, for_report(params) if params else {})
     if set(jobs) & set(subjects_by_experiment()):
         jobs["replication"] = {"run": str(stored)}
 
@@ -64,26 +65,27 @@ def _make_files(stored: Path, jobs: Mapping[str, tuple[Path, dict[str, Any]]]) -
 
 
 def _prepare_measuring(
-    profile: dict[str, Any], servers: Sequence[str], sections: Mapping[str, Choices]
+    profile: str, servers: Sequence[str], sections: Mapping[str, Choices]
 ) -> tuple[Path, dict[str, dict[str, Any]]]:
     """Check all that can be checked, then return a new run folder and each notebook's parameters."""
     choices = choose_servers(servers)
     named = [choice.target.url if choice.target else choice.name for choice in choices]
     folder = paths.new_run_folder()
     paths.check_writable(folder)
-    jobs = {}
+    # Not with servers named: to name a heavy case is to ask for it there.
+    jobs, narrower = {}, for_report(QUICK) if profile == "quick" and not servers else {}
     for name in EXPERIMENTS:
-        own = sections.get(name, Choices())
+        own = sections.get(name) or narrower.get(name) or Choices()
         if own.out:
             raise BadInput("a report makes its own run folder: take `out` out of its parameters.")
         selection = {"cases": [ALL_CASES], "servers": named} | own.selection
         refuse_passwords(selection["servers"])
-        settings = ({} if "repeats" in own.settings else profile) | own.settings
+        settings = ({} if "repeats" in own.settings else PROFILES[profile]) | own.settings
         try:
             make_plan([name], settings=settings, python=None, **selection)
             jobs[name] = settings | selection | {"jobs": own.jobs, "out": str(folder)}
         except NothingToRun:
-            if own.selection:
+            if name in sections and own.selection:
                 raise
             print(f"leaving out {name}: it does not run on these servers", file=sys.stderr)
     for target in (choice.target for choice in choices if choice.target):

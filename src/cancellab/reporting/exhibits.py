@@ -122,7 +122,8 @@ def _timeline(trial: TrialResult) -> Html:
         f'<path d="M{LEFT} 30{steps}H{x(end_ns)}V30Z" fill="{figures.VERMILION}"/>'
         f"{waiting(abandoned[0], 37, figures.GREY)}{waiting(healthy[0], 53, figures.BLUE)}"
         f'<path d="M{abort} 2V68M{LEFT} 68H{WIDTH - 4}" stroke="#333" stroke-dasharray="2" fill="none"/>'
-        f'<text y="24">server, {active.max()} at most</text><text y="45">caller waits</text><text y="61">next query waits</text>'
+        f'<text y="24">server, {active.max()} at most</text>'
+        '<text y="45">caller waits</text><text y="61">next query waits</text>'
         f'<text x="{min(abort, WIDTH - 70)}" y="80" text-anchor="middle">abort</text>'
         f'<text x="{WIDTH - 4}" y="80" text-anchor="end">{(end_ns - start_ns) / 1e9:.1f} s</text>'
     )

@@ -21,14 +21,17 @@ def _starvation(run: Run) -> Iterator[Headline]:
     healthy = by_verdict(study.select(case="base", mode="cancel-aware")).get("healthy")
     if starved and (waited := wording.pooled(starved, "first_probe_ms")):
         p = study.parameters
-        text = f"Behind {p.requests} of them on a pool of {p.pool_size}, a healthy query waited {wording.number(waited.median)} ms."
+        text = f"Behind {p.requests} of them on a pool of {p.pool_size}, "
+        text += f"a healthy query waited {wording.number(waited.median)} ms."
         if healthy and (spared := wording.pooled(healthy, "first_probe_ms")):
-            text += f" Cancelling cut that to {wording.number(spared.median)} ms on {wording.counted(len(healthy), 'stack')}."
+            text += f" Cancelling cut that to {wording.number(spared.median)} ms"
+            text += f" on {wording.counted(len(healthy), 'stack')}."
         yield "Abandoned queries starve the pool.", text
     grown = by_verdict(study.select(case="waves")).get("overloaded")
     if grown and (peak := wording.pooled(grown, "peak_active")) and peak.median > study.parameters.pool_size:
         stacks = wording.counted(len({cell.subject for cell in grown}), "stack")
-        text = f"On {stacks} a pool of {study.parameters.pool_size} left {quantity(grown, 'peak_active', 'queries')} running."
+        left = quantity(grown, "peak_active", "queries")
+        text = f"On {stacks} a pool of {study.parameters.pool_size} left {left} running."
         yield "A healthy pool can hide an overloaded server.", text
 
 

@@ -1,4 +1,4 @@
 """Run trials side by side without letting them distort one another."""
 
-DEFAULT_JOBS = 64
+DEFAULT_JOBS = 96
 MOST_JOBS = 128

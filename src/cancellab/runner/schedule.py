@@ -2,6 +2,7 @@
 
 import bisect
 import math
+import statistics
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -64,7 +65,9 @@ def schedule(trials: Sequence[Trial], jobs: int, budgets: Mapping[str, int]) -> 
     size = math.ceil(together / math.ceil(together / jobs))  # even, with no small batch left over
     groups: list[list[Trial]] = [[]]
     used: Counter[str] = Counter()
-    for trial in trials:
+    # A batch lasts as long as its longest trial, so the unusually long ones go together.
+    usual_ms = statistics.median([trial.demands.duration_ms for trial in trials] or [0])
+    for trial in sorted(trials, key=lambda trial: trial.demands.duration_ms > 2 * usual_ms):
         server, needed = trial.cell.server_name, trial.demands.connections
         room = budgets[server] - HARNESS_CONNECTIONS if needed else 0
         if needed > room:

@@ -32,7 +32,7 @@ HARMS = {
 
 
 class RaceParameters(Parameters):
-    races: Whole = Field(default=200, ge=20, le=20_000, description="cancels aimed at a query's end, in one trial")
+    races: Whole = Field(default=100, ge=20, le=20_000, description="cancels aimed at a query's end, in one trial")
     race_ms: Whole = Field(default=3, ge=1, le=100, description="how long that query takes")
 
 
