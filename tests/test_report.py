@@ -48,6 +48,8 @@ def test_the_page_is_self_contained_and_its_links_work(page):
 
 def test_the_page_says_what_this_run_holds(page, rendered):
     assert "This run is partial: stop has" in page.select_one(".notice").text
+    assert "Experiments that are not in this run: pipeline" in page.text
+    assert f"--set=hold_ms={SHORT['hold_ms']}" in page.select_one("[id^=see-pymysql][id$=signal]").text
     assert f"hold_ms = {SHORT['hold_ms']}" in page.text
     assert "the cancelled sleep returned normally" in page.text
     assert HOSTILE in page.text

@@ -1,5 +1,9 @@
+import os
+import subprocess
+import sys
+
 import pytest
-from support import MODES, SHORT, median, one, settings, summary
+from support import MODES, SHORT, cancellab, median, one, settings, summary
 
 from cancellab.analysis import open_run
 
@@ -50,6 +54,17 @@ def test_a_route_that_the_subject_lacks_is_unsupported(measure):
     [cell] = summary(measure("stop", "--subject=pymysql", "--case=pg_cancel_backend", on=["mysql"]))
     assert cell["verdicts"] == {"unsupported": 1}
     assert "pg_cancel_backend" in cell["reasons"][0]
+
+
+def test_a_batch_beside_busy_programs_is_marked(measure):
+    hogs = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in range(os.cpu_count())]
+    try:
+        folder = measure("stop", "--subject=psycopg", "--mode=signal", on=["postgres"])
+    finally:
+        for hog in hogs:
+            hog.kill()
+            hog.wait()
+    assert "The machine was busy during 1 stop trials" in cancellab("summary", folder).stderr
 
 
 def test_one_at_a_time_gives_the_same_verdicts_and_never_overlaps(measure, cells):

@@ -32,7 +32,6 @@ class TrialResult:
     id: str
     evidence: Evidence
     judgement: Judgement
-    observer: str = ""  # shared by a batch's trials on one server
 
 
 @dataclass(frozen=True)
@@ -143,9 +142,7 @@ def analyse(raw: RawExperiment) -> Study:
             cell = cells.setdefault(key, CellResult(experiment, *key, evidence.factors, []))
             if key not in under:
                 under[key] = parameters.under(cell.factors)
-            cell.trials.append(
-                TrialResult(row["trial"], evidence, _judge(experiment, evidence, under[key]), row["observer"])
-            )
+            cell.trials.append(TrialResult(row["trial"], evidence, _judge(experiment, evidence, under[key])))
     except (BadInput, LookupError, ValueError, TypeError) as error:
         cause = f"{type(error).__name__}: {str(error).rstrip('.')}"
         raise damaged(raw.folder, f"the records of {raw.name} do not fit together ({cause})") from None

@@ -28,10 +28,7 @@ def provenance(run: Run) -> Html:
         for name, versions in sorted(study.record.subjects.items()):
             software[name, ", ".join(f"{part} {version}" for part, version in versions.items())] = None
     versions_table = display.table([{"Server or subject": name, "Versions": text} for name, text in software])
-    caption = (
-        f"A batch is disturbed if over {noise.DISTURBED_SHARE:.0%} of the observer's polls were more than "
-        f"{noise.LATE_MS} ms late. Each server's share of a batch counts as one."
-    )
+    caption = f"A batch is disturbed if other programs used over {noise.DISTURBED_SHARE:.0%} of the machine's CPU."
     return display.together(display.table(experiments, caption), versions_table)
 
 
@@ -42,10 +39,8 @@ def _machines(study: Study) -> list[str]:
 
 
 def _noise(study: Study) -> str:
-    batches = noise.batches(study)
-    return (
-        f"{sum(batch.disturbed for batch in batches)} of {len(batches)} batches disturbed" if batches else "not checked"
-    )
+    batches = study.record.batches
+    return f"{len(noise.disturbed(study))} of {len(batches)} batches disturbed" if batches else "not checked"
 
 
 def not_tested(run: Run) -> Html:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from cancellab.analysis import Run
+from cancellab.analysis import CellResult, Run
 from cancellab.reporting import wording
 from cancellab.reporting.stacks import Stack
 from cancellab.reporting.wording import by_verdict, listed, quantity
@@ -54,10 +54,14 @@ def _signals(stacks: list[Stack]) -> Iterator[Headline]:
         )
 
 
+def _only_bare(cells: list[CellResult] | None) -> bool:
+    return bool(cells) and all(cell.factors.get("pool") == "bare" for cell in cells or ())
+
+
 def _alarms(stacks: list[Stack]) -> Iterator[Headline]:
     def showing(verdict: str) -> list[str]:
         return [
-            stack.name
+            stack.name + (" with no pool" if _only_bare(stack.alarms.get(verdict)) else "")
             for stack in stacks
             if verdict in stack.alarms or any(verdict in c.verdicts for cells in stack.modes.values() for c in cells)
         ]
@@ -67,7 +71,7 @@ def _alarms(stacks: list[Stack]) -> Iterator[Headline]:
     if committed := showing("write-committed"):
         yield (
             "An abandoned write can still commit.",
-            f"It did on {wording.counted(len(committed), 'stack')}, before any COMMIT was under way.",
+            f"It did on {wording.counted(len(committed), 'stack')}, not counting aborts during COMMIT.",
         )
 
 

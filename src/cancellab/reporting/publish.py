@@ -1,14 +1,19 @@
 """Make a finished run the checkout's published data and report."""
 
+import base64
+import re
 import shutil
 import tempfile
 from pathlib import Path
 
 from cancellab import paths
-from cancellab.analysis import open_run
+from cancellab.analysis import Run, open_run
 from cancellab.errors import BadInput
 from cancellab.experiments import EXPERIMENTS
+from cancellab.reporting import stacks
 from cancellab.reporting.build import build_report
+from cancellab.reporting.chapters import starvation
+from cancellab.reporting.headlines import headlines
 from cancellab.store.manifest import FILE_NAME
 
 
@@ -36,7 +41,19 @@ def publish_run(folder: Path | None) -> Path:
         if reference.exists():
             reference.rename(Path(scratch, "old"))
         draft.rename(reference)
+    _refresh_readme(root, run)
     return Path(shutil.copy(page, root / "report/index.html"))
+
+
+def _refresh_readme(root: Path, run: Run) -> None:
+    """Its figure and its findings, which stand between two marks."""
+    cells = run.studies["starvation"].select(subject="pymysql", case="base", mode=["naive", "signal", "cancel-aware"])
+    if drawn := re.search(r'base64,([^"]+)', starvation.timeline(cells) if cells else ""):
+        (root / "report/incident.svg").write_bytes(base64.b64decode(drawn[1]))
+    found = "".join(f"- **{claim}** {figures}\n" for claim, figures in headlines(run, stacks.collect(run)))
+    readme = root / "README.md"
+    marked = r"(<!-- findings -->\n).*(<!-- /findings -->)"
+    readme.write_text(re.sub(marked, lambda m: m[1] + found + m[2], readme.read_text("utf-8"), flags=re.S), "utf-8")
 
 
 def _newest(runs: Path) -> Path:

@@ -12,6 +12,7 @@ from cancellab.errors import CannotMeasure
 from cancellab.experiments.base import MS
 from cancellab.observer import Observer
 from cancellab.runner.context import Station, TrialContext
+from cancellab.runner.load import LoadMeter
 from cancellab.runner.outcomes import Invalid, NotMeasured, Unsupported
 from cancellab.runner.schedule import Batch
 from cancellab.servers.leftovers import table_name
@@ -36,7 +37,8 @@ async def run_batch(
     missing: Mapping[str, str],
     launchers: Mapping[SubjectSpec, Launcher],
     save: Save,
-) -> None:
+) -> float:
+    """Returns the share of the machine that other programs used meanwhile."""
     stations = {
         name: _station(servers[name]) for name in {trial.cell.server_name for trial in batch.offsets_ms} & set(servers)
     }
@@ -52,7 +54,7 @@ async def run_batch(
         for failure in failures:
             if failure.done():
                 raise failure.result()
-        playing.result()
+        return playing.result()
     finally:
         playing.cancel()
         await _uninterrupted(asyncio.create_task(_tear_down(playing, stations, contexts)))
@@ -62,7 +64,7 @@ def _station(server: Server) -> Station:
     return Station(server, Observer(server, secrets.token_hex(6)), Session(server))
 
 
-async def _play_all(batch: Batch, contexts: list[TrialContext], missing: Mapping[str, str], save: Save) -> None:
+async def _play_all(batch: Batch, contexts: list[TrialContext], missing: Mapping[str, str], save: Save) -> float:
     unsaved: dict[TrialContext, int] = {}
 
     async def play(context: TrialContext) -> None:
@@ -80,6 +82,7 @@ async def _play_all(batch: Batch, contexts: list[TrialContext], missing: Mapping
     try:
         for context in contexts:
             await context.ready.wait()
+        load = LoadMeter()
         gc.disable()  # a full collection stops the observer for tens of milliseconds
         origin_ns = time.monotonic_ns() + LEAD_MS * MS
         for context in contexts:
@@ -90,6 +93,7 @@ async def _play_all(batch: Batch, contexts: list[TrialContext], missing: Mapping
             if not all(task.done() for task in tasks):
                 await asyncio.sleep((batch.calendar.first_fit([(0, SAVING_MS)], now_ms) - now_ms) / 1000)
             save(*unsaved.popitem())
+        return load.others_share()
     finally:
         gc.enable()
         for task in tasks:
@@ -142,7 +146,7 @@ async def _play(context: TrialContext) -> None:
 
 
 async def _tear_down(
-    playing: asyncio.Task[None], stations: Mapping[str, Station], contexts: list[TrialContext]
+    playing: asyncio.Task[float], stations: Mapping[str, Station], contexts: list[TrialContext]
 ) -> None:
     await asyncio.gather(playing, return_exceptions=True)
     await asyncio.gather(*(context.close() for context in contexts), return_exceptions=True)

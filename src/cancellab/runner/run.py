@@ -58,7 +58,10 @@ def measure(plan: Plan, folder: Path, jobs: int, resume: bool = False) -> None:
 
         async def run_batches() -> None:
             for batch in batches:
-                await run_batch(batch, servers, missing, launchers, save)
+                others_share = await run_batch(batch, servers, missing, launchers, save)
+                for name, writer in writers.items():
+                    if own := [trial.id for trial in batch.offsets_ms if trial.cell.experiment.name == name]:
+                        writer.note_batch(own, others_share)
                 progress.batch_done(batch)
 
         gc.freeze()

@@ -23,6 +23,11 @@ class ServerRecord(BaseModel):
     throwaway: bool
 
 
+class BatchRecord(BaseModel):
+    trials: list[str]
+    others_share: float  # of the machine's CPU, used by other programs while it played
+
+
 class Source(BaseModel):
     """One of the runs that were merged into this one."""
 
@@ -40,6 +45,7 @@ class ExperimentRecord(BaseModel):
     shard: str | None = None
     whole_plan_trials: int | None = None  # of all the shards together
     sources: list[Source] = []
+    batches: list[BatchRecord] = []
     samples: int = 0  # rows, once written as Parquet
     parameters: dict[str, Any]
     jobs: int

@@ -83,5 +83,6 @@ def _joined_record(raws: list[RawExperiment]) -> ExperimentRecord:
             "servers": {name: server for record in records for name, server in record.servers.items()},
             "subjects": {name: versions for record in records for name, versions in record.subjects.items()},
             "sources": sources,
+            "batches": [batch for record in records for batch in record.batches],
         }
     )

@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 from cancellab import paths
 from cancellab.errors import BadInput, CannotMeasure
 from cancellab.store import manifest
-from cancellab.store.manifest import ExperimentRecord
+from cancellab.store.manifest import BatchRecord, ExperimentRecord
 from cancellab.store.reader import RawExperiment, read_experiment
 from cancellab.store.tables import JOURNAL, SCHEMAS, from_journal
 
@@ -67,6 +67,10 @@ class ExperimentWriter:
             self._save_record()
         elif (before := self._record.subjects[name]) != versions:
             raise BadInput(f"cannot resume: {name} had {before}, and now has {versions}.")
+
+    def note_batch(self, trials: list[str], others_share: float) -> None:
+        self._record.batches.append(BatchRecord(trials=trials, others_share=others_share))
+        self._save_record()
 
     def add(self, trial: dict[str, Any], events: Rows, samples: Rows, polls: Rows) -> None:
         row = [trial[column] for column in SCHEMAS["trials"].names]
