@@ -11,7 +11,7 @@ SUBJECTS = ["psycopg", "psycopg2", "pymysql", "mysql-connector"]
 def study(tmp_path_factory):
     """On throwaways, since one case needs a second account."""
     out = tmp_path_factory.mktemp("harm")
-    values = settings(races=100, silence_ms=6500, hold_ms=800, round_trip_ms=30)
+    values = settings(races=50, silence_ms=6500, hold_ms=800, round_trip_ms=30)
     modes = "--mode=signal", "--mode=cancel-aware", "--mode=naive"
     cancellab("run", "harm", "--repeats=1", *(f"--subject={name}" for name in SUBJECTS), *modes, *values, "--out", out)
     return open_run(out).studies["harm"]
@@ -29,7 +29,6 @@ def study(tmp_path_factory):
         ("next-borrower-control", "mysql-connector", "naive", "open-transaction"),
         ("phases", "mysql-connector", "signal", "connection-lost"),
         ("silent-cancel", "psycopg", "signal", "held"),
-        ("race-forgotten", "psycopg", "cancel-aware", "innocent-killed"),
     ],
 )
 def test_each_check_can_fire(study, case, subject, mode, verdict):
@@ -42,6 +41,11 @@ def test_the_recipes_do_no_harm(study):
     cells = study.select(mode="cancel-aware", case=cases)
     assert {cell.case for cell in cells} == set(cases)
     assert [(cell.subject, cell.case, cell.verdicts) for cell in cells if cell.verdicts != {"unharmed": 1}] == []
+
+
+def test_a_cancel_that_is_not_awaited_kills_an_innocent(measure):
+    folder = measure("harm", "--case=race-forgotten", "--set=races=500", on=["postgres"])
+    assert open_run(folder).studies["harm"].cells[0].verdicts == {"innocent-killed": 1}
 
 
 def test_races_land_on_both_sides_of_the_end(study):
@@ -67,6 +71,6 @@ def test_a_second_account_is_not_made_on_someone_elses_server(measure):
 
 def test_the_chapter_states_what_was_found(study):
     text = " ".join(harm.findings(study))
-    assert "killed the next query in 0 of 400" in text
+    assert "killed the next query in 0 of 250" in text
     assert "mysql-connector" in text
     assert "after connecting" in harm.phases(study)

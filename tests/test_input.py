@@ -70,6 +70,13 @@ def test_names_may_be_typed_in_any_case_and_twice():
     assert plan.parameters["stop"].sleep_ms == 900
 
 
+def test_a_case_that_does_not_fit_the_numbers_is_left_out_unless_named():
+    short = {"hold_ms": 1000}
+    assert "waves" not in {cell.case.name for cell in make_plan(["starvation"], cases=["all"], settings=short).cells}
+    with pytest.raises(BadInput, match="case waves does not fit"):
+        make_plan(["starvation"], cases=["waves"], settings=short)
+
+
 def test_true_is_not_a_number():
     with pytest.raises(BadInput, match="whole number"):
         make_plan(["starvation"], settings={"pool_size": True})

@@ -1,5 +1,10 @@
+from contextlib import closing
+
 import pytest
-from support import SHORT, cancellab, median, one, settings, summary
+from support import SHORT, cancellab, eventually, median, one, settings, start, summary
+
+from cancellab.servers.engine import execute
+from cancellab.servers.server import ENGINES
 
 DRIVERS = ["node-pg", "node-mysql2", "node-mariadb"]
 LAYERS = ["kysely-pg", "kysely-mysql2", "mikro-orm"]
@@ -14,7 +19,7 @@ def drivers(measure):
 
 @pytest.fixture(scope="module")
 def layers(measure):
-    cases = [f"--case={name}" for name in ("ignore-query", "cancel-query", "cancel-query-no-control", "kill-session")]
+    cases = [f"--case={name}" for name in ("ignore-query", "cancel-query", "cancel-query-no-control")]
     return summary(measure("stop", *cases, *settings(sleep_ms=1200, abort_after_ms=200, settle_ms=500)))
 
 
@@ -39,8 +44,24 @@ def test_a_layers_cancel_needs_a_control_connection(layers, subject):
     assert one(layers, subject=subject, case="cancel-query-no-control")["verdicts"] == {"orphaned": 1}
 
 
-def test_a_crash_of_node_is_recorded_with_its_error(layers):
-    cell = one(layers, subject="kysely-pg", case="kill-session")
+def test_a_crash_of_node_is_recorded_with_its_error(targets, passwords, tmp_path):
+    """Ending the idle control connection raises an error event that nothing listens to."""
+    options = (
+        "--subject=node-pg",
+        "--mode=cancel-aware",
+        "--repeats=1",
+        *settings(sleep_ms=60_000, abort_after_ms=50_000),
+    )
+    nodes = "FROM pg_stat_activity WHERE usename = session_user AND application_name = ''"
+    with (
+        closing(ENGINES["postgres"].connect(targets["postgres"])) as connection,
+        start("run", "stop", *options, "--server", targets["postgres"].url, "--out", tmp_path, env=passwords),
+    ):
+        eventually(
+            lambda: execute(connection, f"SELECT 1 {nodes} AND state = 'active' AND strpos(query, ' query */') > 0")
+        )
+        execute(connection, f"SELECT pg_terminate_backend(pid) {nodes} AND query = ''")
+    [cell] = summary(tmp_path)
     assert cell["verdicts"] == {"crashed": 1}
     assert "terminat" in cell["reasons"][0]
 

@@ -81,7 +81,7 @@ def _compare_cells(before: CellResult, after: CellResult, versions: str, found: 
             (found.other_changes if "unsupported" in before.verdicts else found.doubts).append(line)
         return
     found.compared += 1
-    if now > then and not (by_chance(before) and by_chance(after) and "crashed" not in after.verdicts):
+    if now > then and not (by_chance(before) and by_chance(after)):
         found.regressions.append(line)
     elif now != then:
         found.other_changes.append(line + (" (better)" if now < then else " (a race decides this cell)"))
@@ -94,6 +94,6 @@ def _worst(cell: CellResult) -> int | None:
 
 def by_chance(cell: CellResult) -> bool:
     """Whether the verdict turns on a race, so that two runs of the same stack may differ."""
-    racy = any(case.racy for case in cell.experiment.cases if case.name == cell.case)
+    racy = any(cell.mode in case.racy_in for case in cell.experiment.cases if case.name == cell.case)
     # After postgres.js 3.x has lost track of requests, a race decides whether a probe gets their rows.
     return racy or (cell.experiment.name == "starvation" and min(cell.values("never_settled"), default=0) > 0)

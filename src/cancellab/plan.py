@@ -124,8 +124,9 @@ def make_plan(
     for experiment in chosen:
         named = [case for case in experiment.cases if case.name in cases]
         found = [
-            Cell(experiment, parameters[experiment.name].under(case.factors), subject, server, mode, case)
+            Cell(experiment, fitted, subject, server, mode, case)
             for case in _cases(experiment, cases)
+            if (fitted := _fit(parameters[experiment.name], case, case in named))
             for subject, server in _on_the_cases_servers(case, placements, bool(servers))
             if subject.kind == experiment.kind
             if case in named or not (case.heavy and server and server.target)
@@ -168,6 +169,16 @@ def _parameters(experiments: Sequence[Experiment[Any]], settings: Mapping[str, A
 def _cases(experiment: Experiment[Any], chosen: Sequence[str]) -> list[Case]:
     wanted = chosen or experiment.default_cases
     return [case for case in experiment.cases if case.name in wanted or ALL_CASES in wanted]
+
+
+def _fit(parameters: Parameters, case: Case, asked_for: bool) -> Parameters | None:
+    """None if what the case fixes contradicts the user's numbers, as five waves do a short lock."""
+    try:
+        return parameters.under(case.factors)
+    except BadInput as error:
+        if asked_for:
+            raise BadInput(f"case {case.name} does not fit these parameters: {error}") from None
+        return None
 
 
 def _on_the_cases_servers(case: Case, placements: Placements, servers_named: bool) -> Placements:

@@ -75,7 +75,7 @@ class Case:
     servers: tuple[str, ...] | None = None  # those on which it means something; None is the subject's usual one
     trials_per_repeat: int = 1
     heavy: bool = False  # on someone else's server it runs only if asked for by name
-    racy: bool = False  # a race decides its verdict, so it cannot gate
+    racy_in: tuple[str, ...] = ()  # modes in which a race decides its verdict, so that it cannot gate
 
 
 @dataclass(frozen=True)

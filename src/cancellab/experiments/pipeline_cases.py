@@ -79,6 +79,7 @@ SCENARIOS = PILE_UPS | ORDERINGS | NEIGHBOURS | SYNCS | BLOCKS
 
 def _case(name: str, subject: str, modes: tuple[str, ...], policy: str | None = None) -> Case:
     scenario = SCENARIOS[name]
+    racy = policy.startswith("cancel-") if policy else name in ("sandwiched", "four-behind", "B")
     return Case(
         f"{name}:{policy}" if policy else name,
         f"{name}, under our {policy} policy" if policy else scenario.description,
@@ -86,8 +87,7 @@ def _case(name: str, subject: str, modes: tuple[str, ...], policy: str | None = 
         subject_factors={**scenario.subject_factors, **({"policy": policy} if policy else {})},
         subjects=(subject,),
         modes=modes,
-        racy=policy in ("cancel-at-once", "cancel-at-head")
-        or (not policy and name in ("sandwiched", "four-behind", "B")),
+        racy_in=modes if racy else (),
     )
 
 

@@ -17,6 +17,7 @@ ABORT_STRATEGIES = tuple(
         subject_factors={"strategy": strategy, "control": control},
         subjects=("kysely-pg", "kysely-mysql2", "mikro-orm"),
         modes=("signal",),
+        racy_in=("signal",) if strategy == "kill session" else (),
     )
     for strategy in ("ignore query", "cancel query", "kill session")
     for control in (True, False)

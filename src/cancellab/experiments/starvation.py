@@ -140,7 +140,7 @@ def judge(evidence: Evidence, p: StarvationParameters) -> Judgement:
     return Judgement(
         verdict,
         metrics={
-            "first_probe_ms": evidence.wait_ms(probes[0]),
+            "first_probe_ms": evidence.wait_ms(probes[0]) if evidence.fate(probes[0]) == "finished" else None,
             "slow_probes": slow_probes,
             "probes": len(probes),
             "connection_seconds": evidence.connection_seconds(abandoned),

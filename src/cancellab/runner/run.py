@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import resource
 import signal
 import sys
 from collections.abc import Coroutine
@@ -23,6 +24,8 @@ from cancellab.shutdown import STOP_SIGNALS
 from cancellab.store.writer import ExperimentWriter, check_writable
 from cancellab.subjects import launcher
 
+OPEN_FILES = 8192
+
 
 def measure(plan: Plan, folder: Path, jobs: int, resume: bool = False) -> None:
     records = new_records(plan, jobs)
@@ -35,6 +38,7 @@ def measure(plan: Plan, folder: Path, jobs: int, resume: bool = False) -> None:
     records = {name: record for name, record in records.items() if record.status != "finished"}
     needed = Plan(list(dict.fromkeys(trial.cell for trial in trials)), plan.parameters)
 
+    _allow_many_files()
     with ExitStack() as stack:
         for server in reach_given(needed.servers).values():
             leftovers.sweep(server)
@@ -74,6 +78,14 @@ def measure(plan: Plan, folder: Path, jobs: int, resume: bool = False) -> None:
             if isinstance(error, CannotMeasure):
                 raise CannotMeasure(f"{error}\n{kept}".strip()) from None
             raise Interrupted(f"interrupted. {kept or 'No trial had finished.'}") from None
+
+
+def _allow_many_files() -> None:
+    """A batch holds several sockets for each trial, and the usual soft limit is 1,024."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, OPEN_FILES)
+    if 0 <= soft < wanted:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
 
 
 def _run_until_signalled(work: Coroutine[Any, Any, None]) -> None:

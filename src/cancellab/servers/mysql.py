@@ -21,6 +21,14 @@ from cancellab.servers.engine import (
 from cancellab.servers.target import Target
 
 VERSION = "8.4.2"  # conda-forge's newest 8.4
+UNUSED_STATISTICS = (
+    *("digests-size", "error-size", "accounts-size", "hosts-size", "users-size", "max-memory-classes"),
+    *(
+        f"events-{kind}-history{tail}-size"
+        for kind in ("waits", "stages", "statements", "transactions")
+        for tail in ("", "-long")
+    ),
+)
 
 
 def _is_mariadb(connection: Connection) -> bool:
@@ -135,6 +143,8 @@ class MySQL(Engine):
                 *common,
                 *("--bind-address=127.0.0.1", f"--port={port}", f"--socket={folder}/socket", "--mysqlx=OFF"),
                 "--max-connections=1000",
+                # Only the process list is read, and the rest of the performance schema takes hundreds of megabytes.
+                *(f"--performance-schema-{name}=0" for name in UNUSED_STATISTICS),
                 "--skip-name-resolve",  # so root@localhost, who has no password, means the socket alone
             ],
             stop_signal=signal.SIGKILL,

@@ -192,6 +192,7 @@ EVERY_PHASE = Part(
             "phases",
             "the abort is swept across a request's life; after each phase the pool must serve its full size",
             factors={"part": "phases", "warm_up": False},
+            racy_in=("signal", "anyio", "double-cancel"),
             subjects=PYTHON_DRIVERS,
             modes=CANCELLING,
         )

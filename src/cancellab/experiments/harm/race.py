@@ -86,7 +86,16 @@ def demands(p: RaceParameters, *_: object) -> Demands:
 
 
 def _case(name: str, description: str, subjects: tuple[str, ...], mode: str = "cancel-aware", **factors: str) -> Case:
-    return Case(name, description, {"part": "race"}, factors, subjects, (mode,), heavy=True, racy="cancel" in factors)
+    return Case(
+        name,
+        description,
+        {"part": "race"},
+        factors,
+        subjects,
+        (mode,),
+        heavy=True,
+        racy_in=(mode,) if "cancel" in factors else (),
+    )
 
 
 FORGOTTEN = "the control: the connection is reused while the cancel is still on its way"

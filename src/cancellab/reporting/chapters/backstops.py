@@ -75,6 +75,12 @@ def best_setting(study: Study) -> list[str]:
         f"{quantity(best, 'saved_percent', 'percent')} of the abandoned work, and killed "
         f"{quantity(best, 'wanted_killed')} of 2 wanted queries."
     ]
+    gentle = [
+        cell for cell in settings if not max(cell.values("wanted_killed")) and min(cell.values("saved_percent")) > 10
+    ]
+    if gentle and gentle[0] is not best[0]:
+        slow = quantity(gentle[:1], "slow_probes", "slow probes")
+        sentences.append(f"The best that killed none was {_name(gentle[0])}, with {slow}.")
     if worse := [cell for cell in settings if max(cell.values("saved_percent")) < -10]:
         sentences.append(f"With {wording.listed(map(_name, worse))} the server carried more than with no setting.")
     return sentences

@@ -147,9 +147,9 @@ def findings(study: Study) -> list[str]:
     pools = [*study.select(case="next-borrower"), *study.select(case="next-borrower-bare"), *study.part("phases")]
     for verdict, cells in wording.by_verdict(pools).items():
         if verdict in study.experiment.verdicts and verdict != "unharmed":
-            who = wording.listed(f"{wording.stack(cell)} ({cell.case})" for cell in cells)
+            who = wording.listed(f"{wording.stack(cell)} ({cell.case}, {cell.mode})" for cell in cells)
             sentences.append(f"On {who}, {study.experiment.verdicts[verdict]}.")
-    for cell in wording.by_verdict(study.part("silence")).get("held", []):
+    for cell in (cell for cell in study.part("silence") if _total([cell], "callers_held")):
         wait = (
             f"for {quantity([cell], 'caller_release_ms', 'ms')}" if cell.values("caller_release_ms") else "to the end"
         )

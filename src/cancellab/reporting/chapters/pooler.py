@@ -14,11 +14,12 @@ def findings(study: Study) -> list[str]:
     sentences = []
     for part, verdicts, words in (
         ("stored-pid", ["innocent-killed"], "Cancelling a stored backend pid killed another client's query"),
-        ("cancel-request", ["stopped"], "A cancel request went through the pooler and stopped the query"),
+        ("cancel-request", ["stopped"], "A recipe's cancel request went through the pooler and stopped the query"),
         ("queued", ["orphaned", "ignored"], "A query aborted while queued inside the pooler later ran to its end"),
         ("disconnect", ["orphaned", "ignored"], "A client that just disconnected left its query running"),
     ):
         cells = [cell for cell in study.part(part) if any(trial.judgement.metrics for trial in cell.trials)]
+        cells = [cell for cell in cells if part != "cancel-request" or cell.mode == "cancel-aware"]
         found = [cell for verdict in verdicts for cell in wording.by_verdict(cells).get(verdict, [])]
         if cells:
             count, total = (sum(len(cell.trials) for cell in group) for group in (found, cells))

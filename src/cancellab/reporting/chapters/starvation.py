@@ -16,7 +16,7 @@ from cancellab.reporting.wording import quantity
 
 OUTCOMES = {
     "healthy": "the pool stayed healthy",
-    "overloaded": "probes looked fine while abandoned queries stayed on the server",
+    "overloaded": "probes looked fine while abandoned queries kept running",
     "starved": "the pool starved",
     "stuck": "some requests never settled",
     "wrong-rows": "requests got other requests' rows",

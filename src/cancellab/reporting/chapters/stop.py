@@ -13,7 +13,7 @@ from cancellab.reporting.wording import quantity
 OUTCOMES = {
     "stopped": "the server stopped",
     "stopped-late": "the server stopped, but late",
-    "orphaned": "the caller was let go while the query ran on",
+    "orphaned": "the caller was let go while the query kept running",
     "ignored": "the query ran on and the caller kept waiting",
     "wrong-rows": "a request got another's rows",
 }
@@ -60,29 +60,23 @@ def what_the_driver_saw(study: Study) -> Html:
         "The driver's call": display.note("driver_saw"),
         "The caller got": display.note("caller_saw"),
     }
-    return display.cell_table(study.select(mode="cancel-aware"), (), columns)
+    return display.cell_table(
+        study.select(mode="cancel-aware", case=["base", "pg_cancel_backend", "lock-wait"]), (), columns
+    )
 
 
 def silent_kills(study: Study) -> list[str]:
-    """Where a cancelled statement returned as if it had succeeded."""
-    sentences = []
-    stopped = wording.by_verdict(study.select(mode="cancel-aware")).get("stopped", [])
-    for cell in stopped:
-        if silent := cell.notes("driver_saw")["returned normally"]:
-            sentence = (
-                f"On {wording.stack(cell)}, the cancelled {_workload(cell)} returned normally, with no error, "
-                f"in {silent} of {wording.counted(len(cell.trials), 'stopped trial')}."
-            )
-            for other in stopped:
-                if wording.stack(other) == wording.stack(cell) and _workload(other) != _workload(cell):
-                    saw, count = other.notes("driver_saw").most_common(1)[0]
-                    sentence += f" A cancelled {_workload(other)} {saw} in {count} of {len(other.trials)}."
-            sentences.append(sentence)
+    """Where a cancelled sleep returned as if it had succeeded, and what a lock wait did there."""
+    sleeps = wording.by_verdict(study.select(mode="cancel-aware", case="base")).get("stopped", [])
+    if not (silent := [cell for cell in sleeps if cell.notes("driver_saw")["returned normally"]]):
+        return []
+    count, total = sum(c.notes("driver_saw")["returned normally"] for c in silent), sum(len(c.trials) for c in silent)
+    stacks = list(map(wording.stack, silent))
+    sentences = [f"On {wording.listed(stacks)}, the cancelled sleep returned normally in {count} of {total} trials."]
+    for cell in study.select(mode="cancel-aware", case="lock-wait"):
+        for saw, times in cell.notes("driver_saw").items() if wording.stack(cell) in stacks else ():
+            sentences.append(f"On {wording.stack(cell)}, a cancelled lock wait {saw} in {times} of {len(cell.trials)}.")
     return sentences
-
-
-def _workload(cell: CellResult) -> str:
-    return str(cell.factors.get("workload", "sleep")).replace("-", " ")
 
 
 def stop_times(cells: Sequence[CellResult]) -> Html:
