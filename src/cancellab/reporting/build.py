@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -58,7 +59,11 @@ def _make_files(stored: Path, jobs: Mapping[str, tuple[Path, dict[str, Any]]]) -
 
     from cancellab.reporting import notebooks, page, pdf
 
-    executed = {name: notebooks.execute(path, parameters) for name, (path, parameters) in jobs.items()}
+    # A notebook that measures has the machine to itself. Those that only read may share it.
+    executed = {name: notebooks.execute(*job) for name, job in jobs.items() if "run" not in job[1]}
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, 4)) as threads:
+        reading = [name for name in jobs if name not in executed]
+        executed |= zip(reading, threads.map(lambda name: notebooks.execute(*jobs[name]), reading), strict=True)
     files = {jobs[name][0].name: nbformat.writes(notebook).encode() for name, notebook in executed.items()}
     html = page.render(open_run(stored), executed)
     return {"index.html": html.encode(), "report.pdf": pdf.render(html), **files}

@@ -47,7 +47,7 @@ def _signals(stacks: list[Stack]) -> Iterator[Headline]:
             if len(stopped) == tried
             else "A signal alone does not always stop the query."
         )
-        text = f"It did on {len(stopped)} of {wording.counted(tried, 'stack')}"
+        text = f"It sufficed on {len(stopped)} of {wording.counted(tried, 'stack')}"
         yield (
             claim,
             text + (f", and an anyio cancel scope on {len(under_anyio)} of {tried_anyio}." if tried_anyio else "."),

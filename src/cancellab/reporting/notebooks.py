@@ -14,7 +14,7 @@ from cancellab.errors import BadInput, CannotMeasure
 
 
 def execute(notebook: Path, parameters: Mapping[str, Any]) -> NotebookNode:
-    print(f"running {notebook.name}", file=sys.stderr, flush=True)
+    print(f"running {notebook.name}\n", end="", file=sys.stderr, flush=True)  # one write: threads share it
     logging.getLogger("papermill").setLevel(logging.ERROR)
     try:
         executed: NotebookNode = papermill.execute_notebook(

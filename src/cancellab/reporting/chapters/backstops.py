@@ -65,7 +65,8 @@ def trade(study: Study) -> Html:
 
 
 def best_setting(study: Study) -> list[str]:
-    settings = [cell for cell in ranked(study) if cell.mode == "naive" and cell.case != "none"]
+    """Not those behind the pooler, whose wanted queries are another service's and so easier to spare."""
+    settings = [c for c in ranked(study) if c.mode == "naive" and c.case != "none" and c.server != "pgbouncer"]
     if not settings:
         return []
     best = settings[:1]
