@@ -37,7 +37,8 @@ def test_merged_shards_give_the_cells_and_verdicts_of_one_run(shards, measure, t
     assert [(s["shard"], len(s["cells"]), bool(s["machine"])) for s in sources] == [("1/2", 3, True), ("2/2", 3, True)]
 
 
-def test_a_missing_shard_makes_the_merge_partial(shards, tmp_path):
+def test_one_shard_passes_no_gate_and_merges_as_partial(shards, tmp_path):
+    assert "only shard 1/2" in cancellab("compare", shards[0], shards[0], status=3).stdout
     cancellab("merge", shards[0], "--out", tmp_path)
     assert "3 of 6 trials" in cancellab("summary", tmp_path).stderr
 

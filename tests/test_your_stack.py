@@ -66,6 +66,15 @@ def test_an_own_adapter_runs_in_an_own_environment(measure, old_environment):
     ]
 
 
+def test_an_edited_adapter_is_another_version_and_a_new_crash_is_a_regression(measure, tmp_path):
+    adapter, text = tmp_path / "my_pool.py", (ROOT / "examples/my_pool.py").read_text()
+    runs = []
+    for code in (text, text.replace("        self.idle: ", "        raise KeyError('oops')\n        self.idle: ")):
+        adapter.write_text(code)
+        runs.append(measure("stop", "--subject", adapter, "--mode=cancel-aware", on=["postgres"]))
+    assert "unsupported 1/1 -> crashed 1/1 [adapter " in cancellab("compare", *runs, status=1).stdout
+
+
 @pytest.mark.parametrize(
     "text",
     [

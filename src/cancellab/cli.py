@@ -114,6 +114,8 @@ def summary(folder: Annotated[Path, typer.Argument(metavar="RUN")], as_json: AsJ
     stored = open_run(folder)
     if stored.partial:
         print(f"This run is partial: {stored.partial}.", file=sys.stderr)
+    for shard in {study.record.shard for study in stored.studies.values()} - {None}:
+        print(f"This run is shard {shard} of its plan.", file=sys.stderr)
     for warning in filter(None, map(noise.warning, stored.studies.values())):
         print(warning, file=sys.stderr)
     if as_json:

@@ -38,6 +38,8 @@ def compare(before: Run, after: Run) -> Comparison:
     found = Comparison()
     if after.partial:
         found.doubts.append(f"the later run is partial: {after.partial}")
+    if shards := {study.record.shard for study in after.studies.values() if study.record.shard}:
+        found.doubts.append(f"the later run is only shard {', '.join(shards)}: merge them all first")
     for name in before.studies.keys() ^ after.studies.keys():
         found.unmatched += len((before.studies | after.studies)[name].cells)
     for name, study in after.studies.items():
@@ -76,6 +78,9 @@ def _compare_cells(before: CellResult, after: CellResult, versions: str, found: 
     where = f"{after.experiment.name} {after.subject} on {after.server}, {after.mode}, {after.case}"
     line = f"{where}: {wording.verdicts(before)} -> {wording.verdicts(after)}{versions}"
     then, now = _worst(before), _worst(after)
+    if then is None and "crashed" in after.verdicts:
+        found.regressions.append(line)
+        return
     if then is None or now is None:
         if before.verdicts.keys() != after.verdicts.keys() or "invalid" in after.verdicts:
             (found.other_changes if "unsupported" in before.verdicts else found.doubts).append(line)

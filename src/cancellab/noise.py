@@ -13,8 +13,9 @@ def disturbed(study: Study) -> list[BatchRecord]:
 def warning(study: Study) -> str | None:
     if not (batches := disturbed(study)):
         return None
+    count = sum(len(batch.trials) for batch in batches)
     return (
-        f"The machine was busy during {sum(len(batch.trials) for batch in batches)} {study.experiment.name} trials: "
+        f"The machine was busy during {count} of {study.experiment.name}'s trials: "
         f"other programs used up to {max(batch.others_share for batch in batches):.0%} of its CPU. "
         "Their times may be too long by milliseconds: for finer ones, run them again on a quiet machine."
     )

@@ -41,9 +41,13 @@ def rerun_command(run: Run, cell: CellResult) -> str:
         "run",
         cell.experiment.name,
         "--subject",
-        f"{cell.subject}@{cell.version}" if spec else cell.subject,
+        f"{cell.subject}@{cell.version}" if spec else f"path/to/{cell.subject}",
     ]
-    words += ["--mode", cell.mode, *(["--server", cell.server] if spec and cell.server != spec.dialect else [])]
+    words += ["--mode", cell.mode]
+    if (server := study.record.servers.get(cell.server)) and not server.throwaway:
+        words += ["--server", "YOUR_URL"]
+    elif not spec or cell.server != spec.dialect:
+        words += ["--server", cell.server]
     return shlex.join([*words, *(f"--set={name}={value}" for name, value in changed.items())])
 
 

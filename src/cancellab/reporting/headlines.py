@@ -38,6 +38,7 @@ def _starvation(run: Run) -> Iterator[Headline]:
 def _signals(stacks: list[Stack]) -> Iterator[Headline]:
     def stopping(mode: str) -> tuple[list[str], int]:
         cells = [c for stack in stacks for c in stack.modes.get(mode, []) if c.experiment.name == "stop"]
+        cells = [cell for cell in cells if cell.values("wrong_results")]  # those with a verdict
         return [wording.stack(cell) for cell in cells if set(cell.verdicts) == {"stopped"}], len(cells)
 
     (stopped, tried), (under_anyio, tried_anyio) = stopping("signal"), stopping("anyio")

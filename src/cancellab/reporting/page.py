@@ -13,7 +13,7 @@ from pygments.formatters import HtmlFormatter
 
 from cancellab import noise
 from cancellab.analysis import Run
-from cancellab.reporting import closing, display, exhibits, stacks
+from cancellab.reporting import closing, display, exhibits, stacks, wording
 from cancellab.reporting.chapters import backstops
 from cancellab.reporting.headlines import headlines
 
@@ -45,7 +45,7 @@ def render(run: Run, notebooks: Mapping[str, NotebookNode]) -> str:
     return templates.get_template("report.html").render(
         display=display,
         advice=stacks,
-        trial_count=sum(study.trial_count for study in run.studies.values()),
+        trial_count=wording.counted(sum(study.trial_count for study in run.studies.values()), "trial"),
         notices=notices,
         headlines=headlines(run, found),
         stacks=found,

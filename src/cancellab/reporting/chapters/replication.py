@@ -87,7 +87,7 @@ def explanations(checks: Sequence[Check]) -> Html:
                 )
                 explained.setdefault(why, []).append(f"{comparison.figure} for {wording.cell_name(check.cell)}")
     items = [display.lines([why, display.small(f"Applies to {'; '.join(rows)}.")]) for why, rows in explained.items()]
-    return display.bullets(items) if items else display.prose(["Nothing that was measured differs."])
+    return display.bullets(items) if items else display.prose(["No row differs, so there is nothing to explain."])
 
 
 def _by_schedule(comparison: Comparison) -> str | None:

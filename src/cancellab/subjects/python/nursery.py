@@ -7,6 +7,7 @@ each request brings the new subject's standard input, output and error.
 
 import faulthandler
 import gc
+import hashlib
 import importlib.util
 import os
 import signal
@@ -33,10 +34,13 @@ def main() -> None:
     from cancellab.subjects.python import host
 
     adapter = Path(sys.argv[1])
-    if not adapter.is_relative_to(Path(__file__).parent):
+    users_own = not adapter.is_relative_to(Path(__file__).parent)
+    if users_own:
         sys.path.append(str(adapter.parent))  # the user's adapter may import its neighbours
     adapter_class = load("cancellab_adapter", adapter).Adapter
     versions = host.versions(adapter_class)
+    if users_own:  # no package's version tells of an edit to it
+        versions["adapter"] = hashlib.sha256(adapter.read_bytes()).hexdigest()[:12]
     with suppress(ImportError):  # or each subject in mode anyio would import it anew
         import anyio._backends._asyncio  # noqa: F401
     gc.freeze()  # a collection would copy every inherited page, in the middle of a trial
