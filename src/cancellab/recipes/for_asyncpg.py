@@ -21,7 +21,8 @@ class AsyncCancelSafe(AsyncRecipe[Any]):
         self._pool = pool
 
     async def checkout(self) -> Any:
-        return await self._pool.acquire(timeout=self.limits.timeout_s)
+        # A timer for every query would cost a tenth of the throughput.
+        return await self._pool.acquire(timeout=None if self._pool.get_idle_size() else self.limits.timeout_s)
 
     async def end(self, connection: Any, commit: bool) -> None:
         # After a cancel the status may be stale, and only a statement waits for the cancel to end.
