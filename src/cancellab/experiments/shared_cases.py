@@ -1,12 +1,21 @@
 """Cases that `stop` and `starvation` both have."""
 
 from cancellab.experiments.base import Case
+from cancellab.subjects.catalog import DRIVERS
 
 PG_CANCEL_BACKEND = Case(
     "pg_cancel_backend",
     "cancel with pg_cancel_backend() from a second connection, not with the protocol's cancel request",
     subject_factors={"route": "pg_cancel_backend"},
     subjects=("psycopg", "psycopg-sync"),
+    modes=("cancel-aware",),
+)
+
+REMEDY = Case(
+    "remedy",
+    "the base case, through the very file that the report prints as this stack's remedy",
+    subject_factors={"remedy": True},
+    subjects=DRIVERS,
     modes=("cancel-aware",),
 )
 

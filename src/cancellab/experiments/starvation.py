@@ -9,7 +9,13 @@ from typing import TYPE_CHECKING, Annotated, Any, Self
 from pydantic import Field, model_validator
 
 from cancellab.experiments.base import Case, Demands, Experiment, Judgement, Milliseconds, Parameters, Whole
-from cancellab.experiments.shared_cases import ABORT_STRATEGIES, ON_MARIADB, PG_CANCEL_BACKEND, RECIPE_UNDER_STRESS
+from cancellab.experiments.shared_cases import (
+    ABORT_STRATEGIES,
+    ON_MARIADB,
+    PG_CANCEL_BACKEND,
+    RECIPE_UNDER_STRESS,
+    REMEDY,
+)
 from cancellab.subjects.catalog import PYTHON_DRIVERS
 
 if TYPE_CHECKING:
@@ -188,6 +194,7 @@ STARVATION = Experiment(
             for name, values in (("pool_size", (2, 12, 16)), ("requests", (3, 48)), ("hold_ms", (2000, 8000)))
             for value in values
         ),
+        REMEDY,
         ON_MARIADB,
         *RECIPE_UNDER_STRESS,
         *ABORT_STRATEGIES,

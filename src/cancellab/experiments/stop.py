@@ -7,7 +7,13 @@ from typing import TYPE_CHECKING, Self
 from pydantic import Field, model_validator
 
 from cancellab.experiments.base import MS, Case, Demands, Experiment, Judgement, Milliseconds, Parameters
-from cancellab.experiments.shared_cases import ABORT_STRATEGIES, ON_MARIADB, PG_CANCEL_BACKEND, RECIPE_UNDER_STRESS
+from cancellab.experiments.shared_cases import (
+    ABORT_STRATEGIES,
+    ON_MARIADB,
+    PG_CANCEL_BACKEND,
+    RECIPE_UNDER_STRESS,
+    REMEDY,
+)
 
 if TYPE_CHECKING:
     from cancellab.evidence import Evidence
@@ -142,6 +148,7 @@ STOP = Experiment(
             )
             for ms in (2, 10, 40)
         ),
+        REMEDY,
         ON_MARIADB,
         *RECIPE_UNDER_STRESS,
         *ABORT_STRATEGIES,

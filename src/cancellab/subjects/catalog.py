@@ -101,6 +101,7 @@ _SPECS = (
 )
 # fmt: on
 SUBJECTS = {spec.name: spec for spec in _SPECS}
+DRIVERS = tuple(spec.name for spec in _SPECS if spec.kind == "driver" and spec.name != "psycopg-pipeline")
 PYTHON_DRIVERS = tuple(spec.name for spec in _SPECS if "anyio" in spec.usual_modes)
 
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from cancellab.experiments.base import Case, Demands, Judgement, Part
 from cancellab.experiments.harm.common import FEW, RaceParameters, judged
+from cancellab.subjects.catalog import DRIVERS
 
 if TYPE_CHECKING:
     from cancellab.evidence import Evidence
@@ -24,7 +25,7 @@ async def trial(context: TrialContext, p: RaceParameters) -> None:
     """The target inserts a row as it ends, so the table says on which side of its end each cancel fell."""
     if round_trip_ms := context.case.factors.get("added_round_trip_ms", 0):
         await context.through_relay(round_trip_ms)
-    subject = await context.subject(pool_size=context.case.factors.get("clients", 1), steps=True)
+    subject = await context.subject(pool_size=context.case.factors.get("clients", 1))
     await context.make_table()
     engine, scatter = context.engine, random.Random(context.trial.id)
     innocent_sql = f"SELECT {{nonce}}, {engine.sleep(p.race_ms)}, {engine.session_id}"
@@ -50,14 +51,21 @@ async def trial(context: TrialContext, p: RaceParameters) -> None:
     await context.read_table()
 
 
+def _was_raced(evidence: Evidence, name: str) -> bool:
+    if "remedy" in evidence.factors:  # a file that is run as printed does not report its cancels
+        aborted_ns = evidence.time("aborted", name)
+        return aborted_ns is not None and aborted_ns <= (evidence.time("settled", name) or aborted_ns)
+    raised = evidence.first("raised", name)
+    return bool(evidence.first("cancelling", name) or (raised and "CancelledError" in raised.detail["error"]))
+
+
 def judge(evidence: Evidence, p: RaceParameters) -> Judgement:
     table = evidence.first("table")
     written = set(table.detail["ids"] if table else ())
     sides: Counter[str] = Counter()
     targets = evidence.named("target")
     for number, name in enumerate(targets):
-        raised = evidence.first("raised", name)
-        if evidence.first("cancelling", name) or (raised and "CancelledError" in raised.detail["error"]):
+        if _was_raced(evidence, name):
             sides["after" if FIRST_ID + number in written else "before"] += 1
     if not sides:
         return Judgement("invalid", "no cancel was sent while a query was out" + evidence.first_error())
@@ -85,7 +93,9 @@ def demands(p: RaceParameters, *_: object) -> Demands:
     return Demands(p.races * (2 * p.race_ms + 3), 4, ((0, 1),), alone=True, may_take_ms=200 * p.races)
 
 
-def _case(name: str, description: str, subjects: tuple[str, ...], mode: str = "cancel-aware", **factors: str) -> Case:
+def _case(
+    name: str, description: str, subjects: tuple[str, ...], mode: str = "cancel-aware", **factors: object
+) -> Case:
     return Case(
         name,
         description,
@@ -103,6 +113,7 @@ FAR = {"part": "race", "added_round_trip_ms": 5, "race_ms": 10, "races": 50}
 RACE = Part(
     cases=[
         _case("race", "cancels are aimed at a query's end, and each is awaited before the connection is reused", FEW),
+        _case("race-remedy", "the race, through the file that the report prints as the remedy", DRIVERS, remedy=True),
         _case("race-forgotten", FORGOTTEN, ("psycopg", "pymysql"), cancel="forgotten"),
         _case("race-pg_cancel_backend", "the race, with pg_cancel_backend()", ("psycopg",), route="pg_cancel_backend"),
         _case(
