@@ -1,4 +1,8 @@
 """Make a pooled query stop when the task that awaits it is cancelled.
 
-`core` holds the logic and needs only the standard library; each other module binds it to one driver.
+Each `for_*` module binds a pool to the logic in `core`, and `sessions` knows the drivers. Start reading at `lease`.
 """
+
+from cancellab.recipes.errors import Closed, RolledBack
+
+__all__ = ["Closed", "RolledBack"]

@@ -1,288 +1,264 @@
-"""Skip work that has not started, and cancel running work from outside the pool."""
+"""Skip work that has not started, cancel running work from outside the pool, and commit only what is still wanted."""
 
 import asyncio
-import contextvars
 import logging
-import os
-import socket
-import threading
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine
+from contextvars import ContextVar
 from typing import Any, Generic, Self, TypeVar
+
+from cancellab.recipes.controls import Controls
+from cancellab.recipes.errors import Closed
+from cancellab.recipes.lease import COMMITTING, RETURNING, STARTING, WORKING, Lease
+from cancellab.recipes.sessions.base import Session
+from cancellab.recipes.slots import Limits, Slots
+from cancellab.recipes.wind_up import WindUp
 
 C = TypeVar("C")  # a pooled connection
 T = TypeVar("T")
 
-# A cancel that arrives before its statement does nothing, so it is sent again.
-RESEND_AFTER_S = 0.05
-UNLIMITED = 10_000  # the size of a pool that has no limit
-
 logger = logging.getLogger("cancellab.recipes")
 
-
-@dataclass(frozen=True)
-class Limits:
-    """The pool's own, so that a recipe sheds load as the pool would."""
-
-    size: int
-    timeout_s: float | None = 30
-    on_timeout: Callable[[str], Exception] = TimeoutError
-    max_waiting: int = 0  # 0 is no limit
-    on_too_many: Callable[[str], Exception] = RuntimeError
+_enclosing: ContextVar[Lease | None] = ContextVar("enclosing_lease", default=None)
 
 
-class Lease(Generic[C]):
-    """Settles who returns a connection: the work that finished, or the caller who left first."""
+class _Uninterruptible(asyncio.Task[None]):
+    """The end of `asyncio.run` cancels every task. A wind-up must outlast that, and is bounded by itself."""
 
-    __slots__ = ("claim", "connection", "ended", "is_claimed")
-
-    def __init__(self) -> None:
-        self.connection: C | None = None
-        self.ended: asyncio.Future[None] = asyncio.Future()
-        claimed = threading.Lock()
-        self.claim, self.is_claimed = partial(claimed.acquire, False), claimed.locked
-
-    def end(self, _: object = None) -> None:
-        if not self.ended.done():
-            self.ended.set_result(None)
-
-
-def shut_down(fileno: int) -> None:
-    """Wake a driver that is waiting on this socket. Closing it under the driver would be unsafe."""
-    with socket.socket(fileno=os.dup(fileno)) as duplicate:
-        duplicate.shutdown(socket.SHUT_RDWR)
+    def cancel(self, msg: object = None) -> bool:
+        return False
 
 
 class Recipe(ABC, Generic[C]):
-    """Runs `work(connection)` where the caller's cancellation cannot reach the driver.
+    """Runs `work(connection)` where the caller's cancellation cannot reach the driver. `lease` has the states.
 
-    A cancelled caller is let go at once, and a background task winds the work up. The recipe commits
-    after `work` returns, unless the caller has left. Not undone: what `work` commits itself, each
-    statement under autocommit, and a COMMIT already under way.
+    A cancelled caller is let go at once. The recipe commits after `work` returns, unless the caller has left.
+    Not undone: what `work` commits itself, each statement under autocommit, and a COMMIT already under way.
     """
 
-    def __init__(self, limits: Limits, patience_s: float) -> None:
+    work_is_awaited: bool
+    controls: Controls | None = None  # where cancels are statements on a second connection
+
+    def __init__(self, patience_s: float) -> None:
+        if not patience_s > 0:
+            raise ValueError(f"patience_s must be more than 0, not {patience_s}")
         self.patience_s = patience_s
-        # Callers queue here, where leaving is free, and not inside the pool.
-        self._slots = asyncio.Semaphore(limits.size)
-        self.limits, self._waiting = limits, 0
+        self._closed = False
+        self._loop: asyncio.AbstractEventLoop | None = None
+        self._slots = Slots(self.size, self.limits, self._start, self._refuse)
         self._winding_up: set[asyncio.Task[None]] = set()
 
-    @abstractmethod
-    async def interrupt(self, connection: C, job: asyncio.Future[Any]) -> None:
-        """Cancel the running statement. The cancel must be over before the connection can be used again."""
+    # What each pool provides
 
     @abstractmethod
-    def sever(self, connection: C, job: asyncio.Future[Any]) -> None:
-        """Make `job` stop waiting for a server that does not answer."""
+    def size(self) -> int: ...
 
     @abstractmethod
-    def _start(self, work: Any, lease: Lease[C]) -> asyncio.Future[Any]: ...
-
-    @abstractmethod
-    def _start_giving_back(self, connection: C, reusable: bool) -> asyncio.Future[None]: ...
-
-    async def close(self) -> None:
-        """Wait for abandoned work to be wound up. The pool stays open."""
-        if self._winding_up:
-            await asyncio.wait(self._winding_up)
-
-    async def __aenter__(self) -> Self:
-        return self
-
-    async def __aexit__(self, *_: object) -> None:
-        await self.close()
-
-    async def _run(self, work: Any) -> Any:
-        await (self._queue_for_slot() if self._slots.locked() else self._slots.acquire())
-        lease: Lease[C] = Lease()
-        job = self._start(work, lease)
-        try:
-            await lease.ended  # being cancelled here leaves the job alone
-        except asyncio.CancelledError:
-            # No await follows, so a second cancellation has nowhere to land.
-            task = asyncio.create_task(self._wind_up(job, lease, lease.claim()))
-            self._winding_up.add(task)
-            task.add_done_callback(self._winding_up.discard)
-            raise
-        self._slots.release()
-        return job.result()
-
-    async def _queue_for_slot(self) -> None:
-        limits = self.limits
-        if 0 < limits.max_waiting <= self._waiting:
-            raise limits.on_too_many(f"{self._waiting} requests are already waiting for a connection")
-        self._waiting += 1
-        try:
-            async with asyncio.timeout(limits.timeout_s):
-                await self._slots.acquire()
-        except TimeoutError:
-            raise limits.on_timeout(f"no connection came free in {limits.timeout_s} s") from None
-        finally:
-            self._waiting -= 1
-
-    async def _wind_up(self, job: asyncio.Future[Any], lease: Lease[C], claimed: bool) -> None:
-        try:
-            if claimed and lease.connection is not None:
-                reusable = await self._cancel_until_done(job, lease.connection)
-                reusable &= await self._outwait(job, lease, 0)
-            else:  # it is connecting, and will skip the work; or it is committing
-                reusable = await self._outwait(job, lease, self.patience_s)
-            if claimed and lease.connection is not None:
-                await self._outwait(self._start_giving_back(lease.connection, reusable), lease, self.patience_s)
-        finally:
-            self._slots.release()
-
-    async def _cancel_until_done(self, job: asyncio.Future[Any], connection: C) -> bool:
-        """False if a cancel may still arrive, and hit the next borrower."""
-        all_taken = True
-        with suppress(TimeoutError):
-            async with asyncio.timeout(self.patience_s):
-                while not job.done():
-                    try:
-                        await self.interrupt(connection, job)
-                    except Exception as error:
-                        logger.warning("cancel failed: %s", error)
-                        all_taken = False
-                    if not job.done():
-                        await asyncio.wait([job], timeout=RESEND_AFTER_S)
-                return all_taken
-        return False
-
-    async def _outwait(self, job: asyncio.Future[Any], lease: Lease[C], timeout_s: float) -> bool:
-        """Wait for `job`, and sever its connection if it takes longer than this. False if it did."""
-        in_time = job.done() or bool((await asyncio.wait([job], timeout=timeout_s))[0])
-        if not in_time:
-            logger.warning("abandoned work did not end within %s s: dropping its connection", self.patience_s)
-            with suppress(Exception):
-                if lease.connection is not None:
-                    self.sever(lease.connection, job)
-                elif isinstance(job, asyncio.Task):
-                    job.cancel()
-            await asyncio.wait([job])
-        if not job.cancelled():
-            job.exception()  # nobody is left to tell
-        return in_time
-
-
-class AsyncRecipe(Recipe[C]):
-    """For a driver that is awaited."""
+    def limits(self) -> Limits: ...
 
     @abstractmethod
     async def checkout(self) -> C: ...
 
     @abstractmethod
-    async def end(self, connection: C, commit: bool) -> None:
-        """Commit or roll back, if a transaction may be open."""
+    def session_of(self, connection: C) -> Session: ...
 
     @abstractmethod
-    async def checkin(self, connection: C, reusable: bool) -> None:
-        """Return the connection, or have the pool replace it."""
+    async def checkin(self, connection: C) -> None: ...
 
-    def sever(self, connection: C, job: asyncio.Future[Any]) -> None:
-        job.cancel()
+    @abstractmethod
+    async def discard(self, connection: C) -> None:
+        """Close it, and have the pool replace it."""
+
+    async def interrupt(self, session: Session) -> None:
+        await session.interrupt()
+
+    def close_helpers(self) -> None:
+        """They are opened again if they are needed."""
+        if self.controls:
+            self.controls.close()
+
+    # Where steps run: in tasks or in threads
+
+    @abstractmethod
+    def spawn(self, step: Coroutine[Any, Any, None]) -> asyncio.Future[None]: ...
+
+    @abstractmethod
+    def _spawn_job(self, lease: Lease) -> asyncio.Future[None]:
+        """Run `_serve` in the caller's context, and then call `_job_ended` on the event loop."""
+
+    # The caller's side
+
+    async def __aenter__(self) -> Self:
+        await self._adopt_loop()
+        if self.controls:
+            await self.controls.open()  # ahead of the first cancel
+        self._closed = False
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def close(self) -> None:
+        """Stop every call in flight, and wait until that is done. Their callers get `Closed`. The pool stays open."""
+        self._closed = True
+        await self._stop_everything()
+
+    async def _run(self, work: Callable[[C], Any]) -> Any:
+        loop = asyncio.get_running_loop()
+        if loop is not self._loop:
+            await self._adopt_loop()
+        lease, outer = Lease(work, loop), _enclosing.get()
+        if outer is not None and (outer.phase != WORKING or outer.job.done()):
+            outer = None  # a task that has outlived the work that started it
+        try:
+            if outer is not None:
+                await _nest(lease, outer)
+            if self._closed:
+                raise Closed("the recipe is closed")
+            self._slots.ask(lease, outer is not None)
+            refusal = await lease.answered
+        except asyncio.CancelledError:
+            self._abandon(lease)  # no await follows, so a second cancellation has nowhere to land
+            raise
+        finally:
+            if outer is not None:
+                _unnest(lease, outer)
+        if lease.succeeded:
+            return lease.result
+        raise refusal or lease.error or Closed("the recipe was closed before the commit")
+
+    def _abandon(self, lease: Lease) -> None:
+        if lease.left:
+            return
+        lease.left = True
+        if lease not in self._slots.holders:
+            self._slots.queue.pop(lease, None)
+            return
+        if lease.nested and lease.phase == WORKING:
+            lease.stop_nested()
+        self._wind_up(lease)
+
+    def _refuse(self, lease: Lease, refusal: Exception) -> None:
+        self._abandon(lease)
+        if lease.phase < COMMITTING:  # otherwise the caller must hear how the commit went
+            lease.answer(refusal)
+
+    # The job's side
+
+    def _start(self, lease: Lease) -> None:
+        lease.phase = STARTING
+        lease.job = self._spawn_job(lease)
+
+    async def _serve(self, lease: Lease) -> None:
+        try:
+            if not lease.enter(STARTING):
+                return
+            connection = lease.connection = await self.checkout()
+            session = lease.session = self.session_of(connection)
+            await session.begin()
+            if not lease.enter(WORKING):
+                return
+            _enclosing.set(lease)
+            result = await lease.work(connection) if self.work_is_awaited else lease.work(connection)
+            await session.check()
+            if not lease.enter(COMMITTING):
+                return
+            await session.commit()
+            lease.succeeded, lease.result = True, result
+            if session.reusable and lease.enter(RETURNING):
+                lease.connection = None
+                await self.checkin(connection)
+        except BaseException as error:  # kept out of any future, which cannot hold a StopIteration
+            lease.error = error
+            if lease.succeeded:
+                logger.warning("the work is committed, but its connection could not be returned: %r", error)
+        finally:
+            if self.work_is_awaited:
+                self._job_ended(lease)  # a callback on the task would cost a turn of the event loop
+
+    def _job_ended(self, lease: Lease) -> None:
+        if lease.connection is not None:
+            self._wind_up(lease)
+        elif not lease.winding_up:
+            self._slots.release(lease)
+            lease.answer()
+
+    def _wind_up(self, lease: Lease) -> None:
+        loop = lease.answered.get_loop()
+        if not lease.winding_up and not loop.is_closed():
+            lease.winding_up = True
+            task = _Uninterruptible(self._see_out(lease), loop=loop, context=lease.context.copy())
+            self._winding_up.add(task)
+            task.add_done_callback(self._winding_up.discard)
+
+    async def _see_out(self, lease: Lease) -> None:
+        try:
+            await WindUp(self, lease).run()
+        finally:
+            lease.winding_up = False
+            if lease.job.done():
+                self._slots.release(lease)
+            else:  # a thread that nothing can stop keeps its slot, but must not keep `close` waiting
+                lease.job.add_done_callback(lambda _: self._job_ended(lease))
+            lease.answer()
+
+    # The end
+
+    async def _stop_everything(self) -> None:
+        for lease in [*self._slots.queue, *self._slots.holders]:
+            self._refuse(lease, Closed("the recipe was closed before the commit"))
+        while self._winding_up:
+            await asyncio.wait(self._winding_up)
+        self.close_helpers()
+
+    async def _adopt_loop(self) -> None:
+        loop = asyncio.get_running_loop()
+        if loop is self._loop:
+            return
+        if self._loop and self._loop.is_running():
+            raise RuntimeError("a recipe serves one event loop at a time")
+        self._loop, self._winding_up = loop, set()
+        self._slots = Slots(self.size, self.limits, self._start, self._refuse)
+        self._until_loop_ends = self._stop_when_closed()
+        await anext(self._until_loop_ends)
+
+    async def _stop_when_closed(self) -> AsyncGenerator[None, None]:
+        """`asyncio.run` closes async generators last, after it has cancelled every task. It has no other such hook."""
+        loop = self._loop
+        try:
+            yield
+        finally:
+            if loop is self._loop:
+                await self._stop_everything()
+
+
+async def _nest(inner: Lease, outer: Lease) -> None:
+    outer.nested.add(inner)
+    if asyncio.current_task() is outer.job:
+        outer.waits_for = inner
+    if outer.left:
+        outer.stop_nested()
+        await asyncio.sleep(0)  # lets that arrive before anything is sent
+
+
+def _unnest(inner: Lease, outer: Lease) -> None:
+    outer.nested.discard(inner)
+    if outer.waits_for is inner:
+        outer.waits_for = None
+
+
+class AsyncRecipe(Recipe[C]):
+    """For a driver that is awaited."""
+
+    work_is_awaited = True
 
     async def run(self, work: Callable[[C], Awaitable[T]]) -> T:
         result: T = await self._run(work)
         return result
 
-    def _start(self, work: Callable[[C], Awaitable[T]], lease: Lease[C]) -> asyncio.Future[T | None]:
-        return asyncio.create_task(self._serve(work, lease))
+    def spawn(self, step: Coroutine[Any, Any, None]) -> asyncio.Future[None]:
+        return asyncio.Task(step)
 
-    def _start_giving_back(self, connection: C, reusable: bool) -> asyncio.Future[None]:
-        return asyncio.create_task(self._give_back(connection, reusable))
-
-    async def _serve(self, work: Callable[[C], Awaitable[T]], lease: Lease[C]) -> T | None:
-        try:
-            connection = lease.connection = await self.checkout()
-            owned = False
-            try:
-                result = None if lease.is_claimed() else await work(connection)
-                if owned := lease.claim():
-                    await self.end(connection, True)
-            except BaseException as error:
-                if owned or lease.claim():
-                    await self._give_back(connection, isinstance(error, Exception))
-                raise
-            if owned:
-                await self.checkin(connection, True)
-            return result
-        finally:
-            lease.end()
-
-    async def _give_back(self, connection: C, reusable: bool) -> None:
-        clean = False
-        try:
-            with suppress(Exception):
-                if reusable:
-                    await self.end(connection, False)
-                    clean = True
-        finally:
-            await self.checkin(connection, clean)
-
-
-class ThreadedRecipe(Recipe[C]):
-    """For a driver that blocks. `work` runs in a thread."""
-
-    def __init__(self, limits: Limits, patience_s: float) -> None:
-        super().__init__(limits, patience_s)
-        # Two threads a slot: in a shared executor a cancel queues behind the queries it should stop.
-        self._threads = ThreadPoolExecutor(2 * limits.size, thread_name_prefix="cancel-safe")
-
-    @abstractmethod
-    def checkout(self) -> C: ...
-
-    @abstractmethod
-    def end(self, connection: C, commit: bool) -> None:
-        """Commit or roll back, if a transaction may be open."""
-
-    @abstractmethod
-    def checkin(self, connection: C, reusable: bool) -> None:
-        """Return the connection, or have the pool replace it."""
-
-    async def run(self, work: Callable[[C], T]) -> T:
-        result: T = await self._run(work)
-        return result
-
-    async def close(self) -> None:
-        await super().close()
-        self._threads.shutdown(wait=False)
-
-    def in_thread(self, function: Callable[..., T], *arguments: Any) -> asyncio.Future[T]:
-        context = contextvars.copy_context()
-        return asyncio.get_running_loop().run_in_executor(self._threads, context.run, function, *arguments)
-
-    def _start(self, work: Callable[[C], T], lease: Lease[C]) -> asyncio.Future[T | None]:
-        job = self.in_thread(self._serve, work, lease)
-        job.add_done_callback(lease.end)
-        return job
-
-    def _start_giving_back(self, connection: C, reusable: bool) -> asyncio.Future[None]:
-        return self.in_thread(self._give_back, connection, reusable)
-
-    def _serve(self, work: Callable[[C], T], lease: Lease[C]) -> T | None:
-        connection = lease.connection = self.checkout()
-        owned = False
-        try:
-            result = None if lease.is_claimed() else work(connection)
-            if owned := lease.claim():
-                self.end(connection, True)
-        except BaseException as error:
-            if owned or lease.claim():
-                self._give_back(connection, isinstance(error, Exception))
-            raise
-        if owned:
-            self.checkin(connection, True)
-        return result
-
-    def _give_back(self, connection: C, reusable: bool) -> None:
-        clean = False
-        with suppress(Exception):
-            if reusable:
-                self.end(connection, False)
-                clean = True
-        self.checkin(connection, clean)
+    def _spawn_job(self, lease: Lease) -> asyncio.Future[None]:
+        # Not through the loop's task factory: an eager one would start the job before its lease knows it.
+        return asyncio.Task(self._serve(lease), loop=self._loop, context=lease.context)

@@ -1,40 +1,44 @@
 """Cancel-safe queries on an aiomysql or asyncmy pool: the two have the same interface."""
 
-import asyncio
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from cancellab.recipes.core import UNLIMITED, Limits
-from cancellab.recipes.kill_query import KillQueryRecipe
+from cancellab.recipes.controls import Controls
+from cancellab.recipes.core import AsyncRecipe
+from cancellab.recipes.sessions.mysql import MySQLSession
+from cancellab.recipes.sessions.of_pymysql import async_controls, async_session_class
+from cancellab.recipes.slots import UNLIMITED, Limits
 
 
-class AsyncCancelSafe(KillQueryRecipe):
+class AsyncCancelSafe(AsyncRecipe[Any]):
+    """Sends KILL QUERY over a connection outside the pool, which `connect` opens."""
+
+    controls: Controls
+
     def __init__(
-        self, pool: Any, connect: Callable[[], Awaitable[Any]], timeout_s: float = 30, patience_s: float = 5
+        self, pool: Any, connect: Callable[[], Awaitable[Any]], timeout_s: float | None = 30, patience_s: float = 5
     ) -> None:
-        super().__init__(Limits(pool.maxsize or UNLIMITED, timeout_s), connect, patience_s)
-        self._pool = pool
+        super().__init__(patience_s)
+        self._pool, self._limits = pool, Limits(timeout_s)
+        self.controls = async_controls(connect)
+
+    def size(self) -> int:
+        return self._pool.maxsize or UNLIMITED
+
+    def limits(self) -> Limits:
+        return self._limits
 
     async def checkout(self) -> Any:
-        if self._pool.freesize:  # a timer for every query would cost a tenth of the throughput
-            return await self._pool.acquire()
-        async with asyncio.timeout(self.limits.timeout_s):
-            return await self._pool.acquire()
+        return await self._pool.acquire()
 
-    async def end(self, connection: Any, commit: bool) -> None:
-        if connection.get_transaction_status() or not connection.get_autocommit():
-            await (connection.commit() if commit else connection.rollback())
+    def session_of(self, connection: Any) -> MySQLSession:
+        return async_session_class(connection).of(connection, self.controls)
 
-    async def checkin(self, connection: Any, reusable: bool) -> None:
-        if not reusable:
-            connection.close()
-        await self._pool.release(connection)
+    async def checkin(self, connection: Any) -> None:
+        self._pool.release(connection)  # what it returns only wakes other borrowers
 
-    def session_id(self, connection: Any) -> int:
-        return int(connection.thread_id())
-
-    async def send(self, control: Any, statement: str) -> None:
-        await control.query(statement)
-
-    async def drop(self, control: Any) -> None:
-        control.close()
+    async def discard(self, connection: Any) -> None:
+        connection.close()
+        self._pool.release(connection)
+        async with self._pool._cond:  # aiomysql wakes no borrower for a closed connection, though it makes room
+            self._pool._cond.notify()

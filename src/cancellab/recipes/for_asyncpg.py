@@ -1,43 +1,49 @@
 """Cancel-safe queries on an asyncpg pool."""
 
-from asyncio import Future, Task
+import asyncio
 from contextlib import suppress
 from typing import Any
 
 from asyncpg import InterfaceError, Pool
 
-from cancellab.recipes.core import AsyncRecipe, Limits
-
-
-def cancel_once(job: Future[Any]) -> None:
-    """asyncpg's only public way to cancel is to cancel its task. It then waits for the cancel before reuse."""
-    if isinstance(job, Task) and not job.cancelling():
-        job.cancel()
+from cancellab.recipes.core import AsyncRecipe
+from cancellab.recipes.sessions.of_asyncpg import AsyncpgSession
+from cancellab.recipes.slots import Limits
 
 
 class AsyncCancelSafe(AsyncRecipe[Any]):
-    def __init__(self, pool: Pool, timeout_s: float = 30, patience_s: float = 5) -> None:
-        super().__init__(Limits(pool.get_max_size(), timeout_s), patience_s)
-        self._pool = pool
+    """Runs each piece of work in a transaction, which asyncpg by itself does not. With `autocommit`, it does not."""
+
+    def __init__(
+        self, pool: Pool, timeout_s: float | None = 30, patience_s: float = 5, *, autocommit: bool = False
+    ) -> None:
+        super().__init__(patience_s)
+        self._pool, self._limits, self._autocommit = pool, Limits(timeout_s), autocommit
+
+    def size(self) -> int:
+        return int(self._pool.get_max_size())
+
+    def limits(self) -> Limits:
+        return self._limits
 
     async def checkout(self) -> Any:
-        # A timer for every query would cost a tenth of the throughput.
-        return await self._pool.acquire(timeout=None if self._pool.get_idle_size() else self.limits.timeout_s)
+        return await self._pool.acquire()
 
-    async def end(self, connection: Any, commit: bool) -> None:
-        # After a cancel the status may be stale, and only a statement waits for the cancel to end.
-        if not commit or connection.is_in_transaction():
-            await connection.execute("COMMIT" if commit else "ROLLBACK")
+    def session_of(self, connection: Any) -> AsyncpgSession:
+        return AsyncpgSession(connection._con, self._autocommit)
 
-    async def checkin(self, connection: Any, reusable: bool) -> None:
-        if not reusable:
-            with suppress(InterfaceError):  # a lost connection has already left the pool
-                connection.terminate()
+    async def checkin(self, connection: Any) -> None:
+        try:
+            await self._pool.release(connection)
+        except asyncio.CancelledError:  # the pool shields its reset, which a silent server would never answer
+            _terminate(connection)
+            raise
+
+    async def discard(self, connection: Any) -> None:
+        _terminate(connection)
         await self._pool.release(connection)
 
-    async def interrupt(self, connection: Any, job: Future[Any]) -> None:
-        cancel_once(job)
 
-    def sever(self, connection: Any, job: Future[Any]) -> None:
-        job.cancel()
+def _terminate(connection: Any) -> None:
+    with suppress(InterfaceError):  # it has left our hands already
         connection.terminate()

@@ -1,17 +1,13 @@
 """Cancel-safe queries on mysql-connector's asyncio pool. Callers wait their turn, where the pool would refuse."""
 
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 from typing import Any
 
-from mysql.connector.errors import InternalError
-
-from cancellab.recipes.core import Limits
-from cancellab.recipes.kill_query import KillQueryRecipe
-
-
-def _has_unread(connection: Any) -> bool:
-    return bool(connection.unread_result or connection._have_next_result)
+from cancellab.recipes.controls import Control, Controls
+from cancellab.recipes.core import AsyncRecipe
+from cancellab.recipes.sessions.mysql import MySQLControl
+from cancellab.recipes.sessions.of_mysql_connector import ConnectorSession
+from cancellab.recipes.slots import Limits
 
 
 async def _disconnect(connection: Any) -> None:
@@ -21,42 +17,58 @@ async def _disconnect(connection: Any) -> None:
     await connection.shutdown()
 
 
-class AsyncCancelSafe(KillQueryRecipe):
+async def _stay_open() -> None:
+    """If the work closes it, the pool must not lend it again while our cancels can still reach it."""
+
+
+class AsyncCancelSafe(AsyncRecipe[Any]):
+    """Sends KILL QUERY over a connection outside the pool, which `connect` opens."""
+
+    controls: Controls
+
     def __init__(
-        self, pool: Any, connect: Callable[[], Awaitable[Any]], timeout_s: float = 30, patience_s: float = 5
+        self, pool: Any, connect: Callable[[], Awaitable[Any]], timeout_s: float | None = 30, patience_s: float = 5
     ) -> None:
-        super().__init__(Limits(pool.pool_size, timeout_s), connect, patience_s)
-        self._pool = pool
+        super().__init__(patience_s)
+
+        async def open_control() -> Control:
+            return MySQLControl(ConnectorSession(await connect()))
+
+        self._pool, self._limits = pool, Limits(timeout_s)
+        self.controls = Controls(open_control)
+
+    def size(self) -> int:
+        return int(self._pool.pool_size)
+
+    def limits(self) -> Limits:
+        return self._limits
 
     async def checkout(self) -> Any:
         idle = self._pool._cnx_queue._queue
         taken = idle[0] if idle else None
         try:
-            return await self._pool.get_connection()
+            lent = await self._pool.get_connection()
         except BaseException:
             # The pool pings the connection that it takes, and forgets it if that is cancelled or fails.
             if taken is not None and taken not in idle:
-                await _disconnect(taken)
-                await self._pool.add_connection(taken)
+                await self._put_back_closed(taken)
             raise
+        lent.close = _stay_open
+        return lent
 
-    async def end(self, connection: Any, commit: bool) -> None:
-        if not commit or connection.in_transaction:
-            if _has_unread(connection):  # they would be read as the answer to our COMMIT
-                raise InternalError("the work left results unread, so its transaction is rolled back")
-            await (connection.commit() if commit else connection.rollback())
+    def session_of(self, connection: Any) -> ConnectorSession:
+        return ConnectorSession.of(connection._cnx, self.controls)
 
-    async def checkin(self, connection: Any, reusable: bool) -> None:
-        if not reusable or _has_unread(connection):
-            await _disconnect(connection._cnx)
-        with suppress(Exception):  # it goes back even if its reset fails
-            await connection.close()
+    async def checkin(self, connection: Any) -> None:
+        del connection.close
+        await connection.close()
 
-    def session_id(self, connection: Any) -> int:
-        return int(connection.connection_id)
+    async def discard(self, connection: Any) -> None:
+        taken, connection._cnx = connection._cnx, None
+        await self._put_back_closed(taken)
 
-    async def send(self, control: Any, statement: str) -> None:
-        await control.cmd_query(statement)
-
-    async def drop(self, control: Any) -> None:
-        await control.shutdown()
+    async def _put_back_closed(self, taken: Any) -> None:
+        try:
+            await _disconnect(taken)
+        finally:
+            await self._pool.add_connection(taken)

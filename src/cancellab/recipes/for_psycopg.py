@@ -1,78 +1,63 @@
 """Cancel-safe queries on a psycopg_pool pool, async or in threads. Needs psycopg 3.2 or newer."""
 
-from asyncio import Future
-from collections.abc import Awaitable, Callable
 from typing import Any
 
 from psycopg import AsyncConnection, Connection
 from psycopg_pool import AsyncConnectionPool, ConnectionPool, PoolTimeout, TooManyRequests
 
-from cancellab.recipes.core import AsyncRecipe, Limits, ThreadedRecipe, shut_down
+from cancellab.recipes.controls import Controls
+from cancellab.recipes.core import AsyncRecipe, C, Recipe
+from cancellab.recipes.sessions.base import result_of
+from cancellab.recipes.sessions.by_pid import ByPidSession, pg_cancel_backend
+from cancellab.recipes.sessions.of_psycopg import PsycopgSession
+from cancellab.recipes.slots import UNLIMITED, Limits
+from cancellab.recipes.threaded import ThreadedRecipe
 
-# Another way to cancel, given the backend's pid. The default is the protocol's cancel request.
-Route = Callable[[int], Awaitable[None]]
-
-
-def pg_cancel_backend(control: AsyncConnection[Any]) -> Route:
-    """Cancel over `control`, an autocommit connection outside the pool.
-
-    For direct connections only: behind a pooler the pid may be another client's.
-    """
-
-    async def cancel(pid: int) -> None:
-        await control.execute("SELECT pg_cancel_backend(%s)", [pid])
-
-    return cancel
+__all__ = ["AsyncCancelSafe", "ThreadedCancelSafe", "pg_cancel_backend"]
 
 
-def _limits(pool: AsyncConnectionPool | ConnectionPool) -> Limits:
-    return Limits(pool.max_size, pool.timeout, PoolTimeout, pool.max_waiting, TooManyRequests)
+class _OnPsycopgPool(Recipe[C]):
+    """Cancels with the protocol's cancel request, unless `route` is `pg_cancel_backend(control)`."""
+
+    def __init__(self, pool: Any, route: Controls | None, patience_s: float) -> None:
+        super().__init__(patience_s)
+        self._pool, self.controls = pool, route
+
+    def size(self) -> int:
+        return self._pool.max_size or UNLIMITED  # a null pool's may be 0
+
+    def limits(self) -> Limits:
+        return Limits(self._pool.timeout, PoolTimeout, True, self._pool.max_waiting, TooManyRequests)
+
+    async def checkout(self) -> C:
+        connection: C = await result_of(self._pool.getconn())
+        return connection
+
+    def session_of(self, connection: C) -> PsycopgSession:
+        if not self.controls:
+            return PsycopgSession.of(connection)
+        session = ByPidSession.of(connection)
+        session.controls = self.controls
+        return session
+
+    async def checkin(self, connection: C) -> None:
+        await result_of(self._pool.putconn(connection))
+
+    async def discard(self, connection: Any) -> None:
+        connection.pgconn.finish()  # with the pool's `close_returns`, close() would put it back
+        await self.checkin(connection)
 
 
-class AsyncCancelSafe(AsyncRecipe[AsyncConnection[Any]]):
-    def __init__(self, pool: AsyncConnectionPool, route: Route | None = None, patience_s: float = 5) -> None:
-        super().__init__(_limits(pool), patience_s)
-        self._pool, self._route = pool, route
-
-    async def checkout(self) -> AsyncConnection[Any]:
-        return await self._pool.getconn()
-
-    async def end(self, connection: AsyncConnection[Any], commit: bool) -> None:
-        await (connection.commit() if commit else connection.rollback())
-
-    async def checkin(self, connection: AsyncConnection[Any], reusable: bool) -> None:
-        if not reusable:
-            await connection.close()
-        await self._pool.putconn(connection)
-
-    async def interrupt(self, connection: AsyncConnection[Any], job: Future[Any]) -> None:
-        await (self._route(connection.info.backend_pid) if self._route else connection.cancel_safe())
-
-    def sever(self, connection: AsyncConnection[Any], job: Future[Any]) -> None:
-        shut_down(connection.fileno())
+class AsyncCancelSafe(_OnPsycopgPool[AsyncConnection[Any]], AsyncRecipe[AsyncConnection[Any]]):
+    def __init__(self, pool: AsyncConnectionPool[Any], route: Controls | None = None, patience_s: float = 5) -> None:
+        super().__init__(pool, route, patience_s)
 
 
-class ThreadedCancelSafe(ThreadedRecipe[Connection[Any]]):
-    def __init__(self, pool: ConnectionPool, route: Route | None = None, patience_s: float = 5) -> None:
-        super().__init__(_limits(pool), patience_s)
-        self._pool, self._route = pool, route
+class ThreadedCancelSafe(_OnPsycopgPool[Connection[Any]], ThreadedRecipe[Connection[Any]]):
+    def __init__(self, pool: ConnectionPool[Any], route: Controls | None = None, patience_s: float = 5) -> None:
+        super().__init__(pool, route, patience_s)
 
-    def checkout(self) -> Connection[Any]:
-        return self._pool.getconn()
-
-    def end(self, connection: Connection[Any], commit: bool) -> None:
-        (connection.commit if commit else connection.rollback)()
-
-    def checkin(self, connection: Connection[Any], reusable: bool) -> None:
-        if not reusable:
-            connection.close()
-        self._pool.putconn(connection)
-
-    async def interrupt(self, connection: Connection[Any], job: Future[Any]) -> None:
-        if self._route:
-            await self._route(connection.info.backend_pid)
-        else:
-            await self.in_thread(lambda: connection.cancel_safe(timeout=self.patience_s))
-
-    def sever(self, connection: Connection[Any], job: Future[Any]) -> None:
-        shut_down(connection.fileno())
+    def session_of(self, connection: Connection[Any]) -> PsycopgSession:
+        session = super().session_of(connection)
+        session.threads = self.threads
+        return session

@@ -1,61 +1,94 @@
 """Cancel-safe queries on SQLAlchemy's async engine, over psycopg, asyncpg, aiomysql or asyncmy."""
 
-from asyncio import Future
-from typing import Any, cast
+from collections.abc import Callable
+from functools import partial
+from typing import Any
 
+from sqlalchemy import event
+from sqlalchemy.engine import Connection
 from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine
-from sqlalchemy.pool import QueuePool
+from sqlalchemy.pool import PoolProxiedConnection
 
 from cancellab.recipes import queue_pool
-from cancellab.recipes.core import AsyncRecipe, shut_down
+from cancellab.recipes.core import AsyncRecipe
+from cancellab.recipes.sessions.base import Session
+from cancellab.recipes.sessions.of_pymysql import async_controls, async_session_class
+from cancellab.recipes.sessions.of_sqlalchemy import SQLAlchemySession, note_error
+from cancellab.recipes.slots import Limits
 
 DRIVERS = ("psycopg", "asyncpg", "aiomysql", "asyncmy")
 
 
 class AsyncCancelSafe(AsyncRecipe[AsyncConnection]):
-    """On MySQL, `control` is a second engine for the same server, used only for KILL QUERY.
-
-    Over asyncpg a cancel costs the connection: SQLAlchemy discards one whose task was cancelled.
-    """
+    """On MySQL, `control` is a second engine for the same address, used only for KILL QUERY."""
 
     def __init__(self, engine: AsyncEngine, control: AsyncEngine | None = None, patience_s: float = 5) -> None:
         if engine.driver not in DRIVERS:
             raise ValueError(f"the driver must be one of {', '.join(DRIVERS)}, not {engine.driver}")
-        if engine.dialect.name != "postgresql" and control in (None, engine):
+        queue_pool.check_kind(engine.pool)
+        super().__init__(patience_s)
+        self._engine = engine
+        self._pinned: dict[AsyncConnection, PoolProxiedConnection] = {}
+        self._driver_session = self._sessions_for(engine, control)
+
+    def _sessions_for(self, engine: AsyncEngine, control: AsyncEngine | None) -> Callable[[Any], Session]:
+        """Imports only the driver that is in use."""
+        if engine.driver == "psycopg":
+            from cancellab.recipes.sessions.of_psycopg import PsycopgSession
+
+            return PsycopgSession.of
+        if engine.driver == "asyncpg":
+            from cancellab.recipes.sessions.of_asyncpg import AsyncpgSession
+
+            if not event.contains(engine.sync_engine, "handle_error", note_error):
+                event.listen(engine.sync_engine, "handle_error", note_error)
+            return partial(AsyncpgSession, autocommit=True)  # SQLAlchemy begins the transaction
+        if control is None or control.pool is engine.pool:
             raise ValueError("on MySQL, pass a second engine as `control`: KILL QUERY cannot wait for this pool")
-        super().__init__(queue_pool.limits(cast(QueuePool, engine.pool)), patience_s)
-        self._engine, self._control = engine, control
+        controls = self.controls = async_controls(partial(_take_from, control))
+        return lambda connection: async_session_class(connection).of(connection, controls)
+
+    def size(self) -> int:
+        return queue_pool.size_of(self._engine.pool)
+
+    def limits(self) -> Limits:
+        return queue_pool.limits_of(self._engine.pool)
 
     async def checkout(self) -> AsyncConnection:
-        return await self._engine.connect()
+        connection = await self._engine.connect()
+        assert connection.sync_connection
+        lent = self._pinned[connection] = connection.sync_connection.connection
+        queue_pool.pin(lent)
+        return connection
 
-    async def end(self, connection: AsyncConnection, commit: bool) -> None:
-        await (connection.commit() if commit else connection.rollback())
+    def session_of(self, connection: AsyncConnection) -> Session:
+        return SQLAlchemySession(connection, self._driver_session)
 
-    async def checkin(self, connection: AsyncConnection, reusable: bool) -> None:
-        if not reusable:
-            await connection.invalidate()
-        await connection.close()
+    async def checkin(self, connection: AsyncConnection) -> None:
+        await connection.run_sync(_close, self._pinned.pop(connection))
 
-    async def interrupt(self, connection: AsyncConnection, job: Future[Any]) -> None:
-        if self._engine.driver == "asyncpg":
-            from cancellab.recipes.for_asyncpg import cancel_once
-
-            cancel_once(job)
-        elif self._engine.driver == "psycopg":
-            await _driver(connection).cancel_safe()
-        elif self._control:
-            statement = f"KILL QUERY {_driver(connection).thread_id():d}"
-            async with self._control.connect() as control:
-                await control.exec_driver_sql(statement)
-
-    def sever(self, connection: AsyncConnection, job: Future[Any]) -> None:
-        if self._engine.driver == "psycopg":
-            shut_down(_driver(connection).fileno())
-        else:
-            job.cancel()
+    async def discard(self, connection: AsyncConnection) -> None:
+        await connection.run_sync(_invalidate, self._pinned.pop(connection))
 
 
-def _driver(connection: AsyncConnection) -> Any:
-    assert connection.sync_connection
-    return connection.sync_connection.connection.driver_connection
+def _close(connection: Connection, lent: PoolProxiedConnection) -> None:
+    try:
+        connection.close()
+    finally:
+        queue_pool.unpin_and_return(lent)
+
+
+def _invalidate(connection: Connection, lent: PoolProxiedConnection) -> None:
+    if not connection.closed:
+        connection.invalidate()
+        connection.close()
+    elif lent.dbapi_connection is not None:
+        lent.invalidate()
+
+
+async def _take_from(engine: AsyncEngine) -> Any:
+    """The driver's own connection, which the engine's pool then no longer counts."""
+    lent = await engine.raw_connection()
+    connection = lent.driver_connection
+    lent.detach()
+    return connection

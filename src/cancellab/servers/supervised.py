@@ -33,6 +33,12 @@ class Supervised:
         with suppress(BrokenPipeError, ValueError):
             self._supervisor.communicate()
 
+    def restart(self) -> None:
+        """Returns once the old process is gone."""
+        assert self._supervisor.stdout
+        print("restart", file=self._supervisor.stdin, flush=True)
+        self._supervisor.stdout.readline()
+
     def wait_for(self, connect: Callable[[], Connection], errors: type[Exception]) -> Connection:
         deadline = time.monotonic() + START_TIMEOUT_S
         for attempts_left in reversed(range(PORT_ATTEMPTS)):

@@ -2,6 +2,7 @@
 
 It prints the server's private folder, reads a `Launch` as one JSON line, and runs it. The kernel closes
 standard input however the parent ends, `kill -9` included; the server and its folder then go.
+Any further line stops the server as a crash would, and starts it again on the same data.
 """
 
 import ctypes
@@ -15,6 +16,7 @@ import sys
 import tempfile
 import time
 from contextlib import suppress
+from functools import partial
 from select import select
 from typing import Any
 
@@ -29,7 +31,7 @@ def _account() -> dict[str, Any]:
 
 
 def _run(command: list[str], folder: str, stop_signal: int, environment: dict[str, str]) -> int | None:
-    """The command's exit status, or None if standard input closed first."""
+    """The command's exit status, or None if standard input had a line, or closed, first."""
 
     def die_with_supervisor() -> None:
         # Runs after the change of user, which would clear it.
@@ -70,7 +72,9 @@ def supervise(folder: str) -> None:
     launch = json.loads(line)
     status = _run(launch["initialise"], folder, signal.SIGKILL, launch["environment"])
     if status == 0:
-        status = _run(launch["serve"], folder, launch["stop_signal"], launch["environment"])
+        serve = partial(_run, launch["serve"], folder, launch["stop_signal"], launch["environment"])
+        while (status := serve()) is None and sys.stdin.readline():
+            print("stopped", flush=True)
     if status is not None:
         with open(os.path.join(folder, "log"), errors="replace") as log:
             sys.exit("".join(log.readlines()[-5:]))

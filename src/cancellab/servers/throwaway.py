@@ -40,5 +40,10 @@ class Throwaway:
                 execute(owner, statement)
         return target
 
+    def restart(self) -> None:
+        """Crash the server, and wait until it has recovered."""
+        self.process.restart()
+        self.process.wait_for(self.connect_as_owner, self._engine.errors).close()
+
     def connect_as_owner(self) -> Connection:
         return self._engine.connect_as_owner(self.process.folder, self.process.port)

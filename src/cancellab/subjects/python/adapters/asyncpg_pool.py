@@ -17,7 +17,7 @@ class Adapter(AsyncAdapter):
         options = asyncpg_options(settings.target) | {"command_timeout": settings.seconds("query_timeout_ms")}
         self.pool = await asyncpg.create_pool(**settings.account(), **options, min_size=0, max_size=settings.pool_size)
         if settings.mode == "cancel-aware":
-            self.recipe, self.route = AsyncCancelSafe(self.pool), "cancel request"
+            self.recipe, self.route = AsyncCancelSafe(self.pool, autocommit=True), "cancel request"
 
     def connection(self) -> Any:
         return self.pool.acquire()

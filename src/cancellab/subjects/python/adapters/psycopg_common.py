@@ -4,7 +4,8 @@ from typing import Any
 
 import psycopg
 
-from cancellab.recipes.for_psycopg import Route, pg_cancel_backend
+from cancellab.recipes.controls import Controls
+from cancellab.recipes.for_psycopg import pg_cancel_backend
 from cancellab.subjects.python.adapter import BaseAdapter, Settings, libpq
 
 
@@ -22,7 +23,7 @@ class PsycopgAdapter(BaseAdapter):
     def library_versions(cls) -> dict[str, str]:
         return libpq(psycopg.pq.version())
 
-    async def cancel_route(self, settings: Settings) -> Route | None:
+    async def cancel_route(self, settings: Settings) -> Controls | None:
         self.route = settings.factors.get("route", "cancel request")
         if self.route == "pg_cancel_backend":
             return pg_cancel_backend(await psycopg.AsyncConnection.connect(**connect_arguments(settings)))

@@ -27,9 +27,7 @@ class SqlalchemyAdapter(AsyncAdapter):
         self.engine = self.make_engine(settings, settings.pool_size)
         if settings.mode == "cancel-aware":
             control = self.control = self.make_engine(settings, 1) if self.scheme.startswith("mysql") else None
-            if control:
-                await (await control.connect()).close()  # ahead of the first cancel
-            self.recipe = AsyncCancelSafe(self.engine, control)
+            self.recipe = await AsyncCancelSafe(self.engine, control).__aenter__()
             self.route = "KILL QUERY" if control else "cancel request"
 
     def connection(self) -> Any:

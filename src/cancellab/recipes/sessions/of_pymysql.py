@@ -1,0 +1,134 @@
+"""PyMySQL, and the two async drivers that descend from it: aiomysql and asyncmy."""
+
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import Any
+
+from cancellab.recipes.controls import Control, Controls
+from cancellab.recipes.sessions.base import result_of, shut_down
+from cancellab.recipes.sessions.mysql import MySQLControl, MySQLSession
+from cancellab.recipes.threaded import Threads, run_through
+
+IN_TRANSACTION, IN_AUTOCOMMIT = 1, 2  # bits of the server's status
+
+
+def _code(error: BaseException) -> int | None:
+    from_driver = error.args and isinstance(error.args[0], int) and not isinstance(error, OSError)
+    return error.args[0] or None if from_driver else None
+
+
+class _Family(MySQLSession):
+    def watch_commands(self) -> None:
+        send = self.connection._execute_command
+
+        def watched(command: int, sql: Any) -> Any:
+            self.sending(sql)
+            return send(command, sql)
+
+        self.connection._execute_command = watched
+
+    async def execute(self, sql: str) -> Any:
+        await result_of(self.connection.query(sql))
+        rows = self.connection._result.rows
+        return rows[0] if rows else None
+
+    def handshake_id(self) -> int:
+        return int(self.connection.thread_id())
+
+    def in_transaction(self) -> bool:
+        return bool(self.connection.server_status & IN_TRANSACTION)
+
+    def in_autocommit(self) -> bool:
+        return bool(self.connection.server_status & IN_AUTOCOMMIT)
+
+    def has_unread(self) -> bool:
+        result = self.connection._result
+        return result is not None and bool(result.unbuffered_active or result.has_next)
+
+    async def read_the_rest(self) -> None:
+        await self.execute("DO 0")  # these drivers read what is left before they send
+
+
+class PyMySQLSession(_Family):
+    def watch(self) -> None:
+        connection, read = self.connection, self.connection._read_packet
+
+        def watched(*arguments: Any) -> Any:
+            try:
+                return read(*arguments)
+            except BaseException as error:
+                self.received_error(_code(error))
+                raise
+
+        connection._read_packet, connection.connect = watched, self.reconnecting(connection.connect)
+        self.watch_commands()
+
+    def is_open(self) -> bool:
+        return bool(self.connection.open)
+
+    def sever(self) -> None:
+        shut_down(self.connection._sock.fileno())
+
+
+class PyMySQLControl(MySQLControl):
+    def __init__(self, connection: Any, threads: Threads) -> None:
+        super().__init__(PyMySQLSession(connection))
+        self._threads = threads
+
+    async def ask_server(self) -> str:
+        return await self._threads.run(partial(run_through, super().ask_server()))
+
+    async def send(self, statement: str) -> None:
+        await self._threads.run(partial(run_through, super().send(statement)))
+
+
+class _AsyncFamily(_Family):
+    def watching(self, read: Callable[..., Awaitable[Any]]) -> Callable[..., Awaitable[Any]]:
+        async def watched(*arguments: Any) -> Any:
+            try:
+                return await read(*arguments)
+            except BaseException as error:
+                self.received_error(_code(error))
+                raise
+
+        return watched
+
+
+class AiomysqlSession(_AsyncFamily):
+    def watch(self) -> None:
+        connection = self.connection
+        connection._read_packet = self.watching(connection._read_packet)
+        connection._connect = self.reconnecting(connection._connect)
+        self.watch_commands()
+
+    def is_open(self) -> bool:
+        return not self.connection.closed
+
+    def sever(self) -> None:
+        self.connection._writer.transport.abort()
+
+
+class AsyncmySession(_AsyncFamily):
+    def watch(self) -> None:
+        connection = self.connection
+        connection.read_packet = self.watching(connection.read_packet)
+        connection.connect = self.reconnecting(connection.connect)
+        self.watch_commands()
+
+    def is_open(self) -> bool:
+        return bool(self.connection.connected) and not self.connection._stream_broken
+
+    def sever(self) -> None:
+        self.connection._transport.abort()
+
+
+def async_session_class(connection: Any) -> type[MySQLSession]:
+    return AsyncmySession if hasattr(connection, "read_packet") else AiomysqlSession
+
+
+def async_controls(connect: Callable[[], Awaitable[Any]]) -> Controls:
+    async def open_control() -> Control:
+        connection = await connect()
+        return MySQLControl(async_session_class(connection)(connection))
+
+    return Controls(open_control)
