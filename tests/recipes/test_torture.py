@@ -1,0 +1,14 @@
+"""The short form. `make bench ONLY=torture` is the long one."""
+
+import pytest
+
+from benchmarks.torture import torture
+from cancellab.servers.server import ENGINES
+
+
+@pytest.mark.parametrize("dialect", ENGINES)
+def test_no_recipe_loses_a_write_mixes_up_answers_or_leaves_anything_behind(dialect):
+    verdicts = torture(ENGINES[dialect], seed=11, calls=100)
+    assert {service: verdict.findings for service, verdict in verdicts.items() if verdict.findings} == {}
+    for verdict in verdicts.values():
+        assert min(verdict.outcomes[outcome] for outcome in ("succeeded", "failed", "left")) >= 30
