@@ -2,10 +2,17 @@
 
 import itertools
 import os
+import resource
+import stat
+import sys
+import threading
 import time
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 from cancellab.workers import current_stop
+from cancellab.workers.child import frame
 
 
 def until_asked(marker, how):
@@ -60,3 +67,125 @@ class Picky(Exception):
 
 def raise_picky():
     raise Picky(1, 2)
+
+
+def fork_and(ending):
+    """Returns the status of a child that ends so."""
+    if child := os.fork():
+        return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    if ending == "raise":
+        raise KeyError("in the child")
+    return "from the child" if ending == "return" else sys.exit(ending)
+
+
+class ForksWhenPickled:
+    def __reduce__(self):
+        if child := os.fork():
+            os.waitpid(child, 0)
+        return str, ("pickled",)
+
+
+def _channel():
+    for descriptor in range(3, 256):
+        with suppress(OSError):
+            if stat.S_ISSOCK(os.fstat(descriptor).st_mode):
+                return descriptor
+
+
+def answer_out_of_turn():
+    os.write(_channel(), frame(10**6, b"\x88K\x07\x86."))  # (True, 7)
+
+
+def close_channel_and_leave_a_thread():
+    threading.Thread(target=time.sleep, args=[600]).start()
+    os.close(_channel())
+
+
+def wait_in_threads(marker):
+    stop = current_stop()
+    threads = [threading.Thread(target=stop.wait, daemon=True) for _ in range(8)]
+    for thread in threads:
+        thread.start()
+    time.sleep(0.05)
+    Path(marker).write_text("parked")
+    for thread in threads:
+        thread.join()
+
+
+@dataclass(frozen=True)
+class Frozen(Exception):
+    code: int
+
+
+@dataclass(frozen=True, slots=True)
+class FrozenWithSlots(Exception):
+    code: int
+
+
+class Slotted(Exception):
+    __slots__ = ("code",)
+
+    def __init__(self, *, code):
+        self.code = code
+
+
+class Sealed(Exception):
+    """False, and closed to every change."""
+
+    def __init__(self, *, code):
+        vars(self)["code"] = code
+
+    def __len__(self):
+        return 0
+
+    def __setattr__(self, *_):
+        raise TypeError("sealed")
+
+    with_traceback = add_note = __setattr__
+
+
+def raise_with_code(kind, grouped=False):
+    raise ExceptionGroup("several", [kind(code=7)]) if grouped else kind(code=7)
+
+
+class Unprintable(BaseException):
+    def __repr__(self):
+        raise ValueError("no words")
+
+    __str__ = __repr__
+
+
+class ExitsWhenPickled(Exception):
+    def __reduce__(self):
+        sys.exit(3)
+
+
+class ExitsWhenRead(Exception):
+    def __reduce__(self):
+        return sys.exit, (3,)
+
+
+class ReadAsText(Exception):
+    def __reduce__(self):
+        return str, ("text",)
+
+
+def throw(kind):
+    raise kind
+
+
+def spoil_output(how):
+    print("before", end="")
+    if how == "close":
+        sys.stdout.close()
+        sys.stderr.close()
+    elif how == "close-descriptor":
+        os.close(1)
+    else:
+        sys.stdout = sys.stderr = None if how == "none" else object()
+    return "done"
+
+
+def limit_memory(spare_bytes):
+    used_bytes = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
+    resource.setrlimit(resource.RLIMIT_AS, (used_bytes + spare_bytes,) * 2)

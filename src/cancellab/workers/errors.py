@@ -1,5 +1,7 @@
 """Why a job gave no result."""
 
+import traceback
+
 
 class Aborted(Exception):
     """The job was not wanted any more. `reason` is what `Signal.abort` was given, if not an exception."""
@@ -15,3 +17,11 @@ class PoolClosed(Aborted):
 
 class WorkerDied(Exception):
     """The process that was running the job ended, or none could be started."""
+
+
+def describe(error: BaseException) -> str:
+    """Never fails, whatever the error's class does."""
+    try:
+        return "".join(traceback.format_exception_only(error)).strip()
+    except BaseException:
+        return type(error).__name__

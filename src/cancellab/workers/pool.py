@@ -38,6 +38,7 @@ class _Job:
     signal: Signal | None
     outcome: asyncio.Future[Outcome] = field(default_factory=asyncio.Future)
     settled: bool = False
+    requeues: int = 0
     worker: Worker | None = None
     grace: asyncio.TimerHandle | None = None
 
@@ -148,8 +149,9 @@ class Pool:
         cause = repr(life.exception()) if life.exception() else life.result()
         if worker in self._idle:
             self._idle.remove(worker)
-        if (job := self._running.get(worker)) and not job.settled and worker.last_started != job.id:
-            del self._running[worker]  # it died idle, and the job never reached it
+        if (job := self._running.get(worker)) and self._deserves_another_worker(job, worker):
+            del self._running[worker]
+            job.requeues += 1
             job.worker, self._queue[job] = None, None
             self._queue.move_to_end(job, last=False)
         elif job:
@@ -171,6 +173,10 @@ class Pool:
                 return self._could_not_start(f"a worker could not be started: {error}")
             life = self._lives[worker] = asyncio.create_task(worker.live())
             life.add_done_callback(partial(self._worker_gone, worker))
+
+    def _deserves_another_worker(self, job: _Job, dead: Worker) -> bool:
+        """If this one died idle, before the job reached it. So may all at once, but not their successors too."""
+        return not job.settled and dead.last_reached_by != job.id and job.requeues < self._worker_count
 
     def _could_not_start(self, cause: str) -> None:
         self._start_failure = cause
@@ -226,11 +232,12 @@ class Pool:
             worker.ask_to_stop(job.id)
             if worker.can_be_terminated:
                 job.grace = asyncio.get_running_loop().call_later(self.grace_s, self._terminate, worker)
-        reason = (job.signal and job.signal.reason) or otherwise or Aborted()
-        # Many jobs may share one reason, whose traceback would grow with each.
-        self._settle(
-            job, (False, reason.with_traceback(None)), "timed_out" if isinstance(reason, TimeoutError) else "aborted"
-        )
+        reason = job.signal.reason if job.signal else None
+        if reason is None:  # not `or`: an exception with a length may be false
+            reason = otherwise or Aborted()
+        # Many jobs may share one reason, whose traceback would grow with each. Its class may override the method.
+        BaseException.with_traceback(reason, None)
+        self._settle(job, (False, reason), "timed_out" if isinstance(reason, TimeoutError) else "aborted")
 
     def _terminate(self, worker: Worker) -> None:
         self.stats.terminated += 1

@@ -12,7 +12,9 @@ from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from typing import Any
 
+from cancellab.workers import replies
 from cancellab.workers.child import HEADER, frame
+from cancellab.workers.errors import describe
 from cancellab.workers.stop import FLAG_BYTES
 from cancellab.workers.worker import Owner, Worker
 
@@ -39,6 +41,8 @@ class ProcessWorker(Worker):
         super().__init__(owner, self._memory)
         self._process: asyncio.subprocess.Process | None = None
         self._retired = False
+        self._owed_id: int | None = 0  # the job that it must answer next; 0 says that it is ready
+        self._fault: str | None = None
 
     @staticmethod
     def pack(call: Callable[[], Any]) -> bytes:
@@ -60,7 +64,7 @@ class ProcessWorker(Worker):
                 status = await self._process.wait()
             finally:
                 self._kill_group()  # what the job started goes too
-            return (
+            return self._fault or (
                 f"it was killed by {signal.strsignal(-status)!r}" if status < 0 else f"it exited with status {status}"
             )
 
@@ -82,21 +86,29 @@ class ProcessWorker(Worker):
         return reader
 
     async def _listen(self, reader: asyncio.StreamReader) -> None:
-        with suppress(asyncio.IncompleteReadError, ConnectionError):
-            await reader.readexactly(HEADER.size)
+        try:
+            await self._read_reply(reader)
             self.owner.worker_ready(self)
             while True:
-                _, length = HEADER.unpack(await reader.readexactly(HEADER.size))
-                body = await reader.readexactly(length)
-                try:
-                    outcome = pickle.loads(body)
-                except Exception as error:
-                    outcome = False, error
+                outcome = replies.unpack(await self._read_reply(reader))
                 if not self._retired:  # a worker that is being killed takes no further job
                     self.owner.job_ended(self, outcome)
-                del body, outcome
+                del outcome
+        except (asyncio.IncompleteReadError, ConnectionError):
+            pass  # it is ending, and its status says why
+        except Exception as error:  # nothing more that it says can be trusted
+            self._fault = f"it was killed, since its answer could not be taken: {describe(error)}"
+            self.retire()
+
+    async def _read_reply(self, reader: asyncio.StreamReader) -> bytes:
+        job_id, length = HEADER.unpack(await reader.readexactly(HEADER.size))
+        if job_id != self._owed_id:
+            raise ValueError("it answered a job that it was not running")
+        self._owed_id = None
+        return await reader.readexactly(length)
 
     def start(self, job_id: int, packed: bytes) -> None:
+        self._owed_id = job_id
         self._writer.write(frame(job_id, packed))
 
     def retire(self) -> None:

@@ -8,9 +8,10 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from cancellab.workers.errors import Aborted
+from cancellab.workers.errors import Aborted, describe
+from cancellab.workers.leaving import leave
 
-FLAG_BYTES = 16  # two job ids: the one to stop, and the last that started
+FLAG_BYTES = 16  # two job ids: the one to stop, and the last that reached the worker
 Outcome = tuple[bool, Any]  # whether the job returned, and its result or exception
 
 _running = threading.local()
@@ -51,7 +52,8 @@ class Stop:
         while not self.requested():
             if not poller.poll(None if deadline is None else max(deadline - time.monotonic(), 0) * 1000):
                 return False
-            self.received()
+            if not self.requested():  # else it stays unread, to wake the job's other threads and forks too
+                self.received()
         return True
 
 
@@ -65,17 +67,24 @@ def current_stop() -> Stop:
 
 
 def run_job(stop: Stop, call: Callable[[], Any]) -> Outcome:
+    worker_pid = os.getpid()
+    returned, value = _attempt(stop, call)
+    if os.getpid() != worker_pid:  # the job forked: this copy must neither answer nor take the next job
+        leave(None if returned else value)
+    if returned or isinstance(value, Exception):
+        return returned, value
+    wrapped = RuntimeError(f"the job raised {describe(value)}")  # as it is, SystemExit would end the caller's program
+    wrapped.__cause__ = value
+    return False, wrapped
+
+
+def _attempt(stop: Stop, call: Callable[[], Any]) -> Outcome:
     _running.stop = stop
-    stop._flag[1] = stop._job_id
     try:
         stop.received()  # clears what earlier jobs left unread
         stop.check()
         return True, call()
-    except Exception as error:
+    except BaseException as error:
         return False, error
-    except BaseException as error:  # raised as it is, SystemExit would end the caller's program
-        wrapped = RuntimeError(f"the job raised {error!r}")
-        wrapped.__cause__ = error
-        return False, wrapped
     finally:
         del _running.stop

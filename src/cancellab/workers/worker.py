@@ -24,7 +24,7 @@ class Worker(ABC):
     def __init__(self, owner: Owner, memory: Any) -> None:
         self.owner = owner
         self.was_ready = False
-        self.last_started = 0  # known once it is gone
+        self.last_reached_by = 0  # a job's id, known once the worker is gone
         self.flag = memoryview(memory).cast("q")
         self.messages, self._message_writer = os.pipe()
         os.set_blocking(self.messages, False)
@@ -52,7 +52,7 @@ class Worker(ABC):
             os.write(self._message_writer, b"!")
 
     def release(self) -> None:
-        self.last_started = self.flag[1]
+        self.last_reached_by = self.flag[1]
         self.flag.release()
         os.close(self.messages)
         os.close(self._message_writer)
