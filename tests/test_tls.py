@@ -66,8 +66,12 @@ def test_every_driver_connects_and_cancels(dialect, tmp_path):
         drivers = [spec for spec in catalog.SUBJECTS.values() if (spec.kind, spec.dialect) == ("driver", dialect)]
         subjects = [f"--subject={catalog.choose(spec.name)[-1].label}" for spec in drivers]
         values = settings(abort_after_ms=100, repeats=1)
-        cancellab("run", "stop", *subjects, "--mode=cancel-aware", *values, "--server", url, "--out", tmp_path)
-    found = {cell["subject"]: (cell["verdicts"], cell["reasons"]) for cell in summary(tmp_path)}
-    if dialect == "mysql":  # its asyncio pool refuses a CA file that comes without a client certificate
-        assert "ssl_key and ssl_cert" in found.pop("mysql-connector")[1][0]
-    assert found == {spec.name: ({"stopped": 1}, []) for spec in drivers if spec.name != "mysql-connector"}
+        cancellab("run", "stop", *subjects, "--mode=cancel-aware", *values, "--server", url, "--out", tmp_path / "base")
+        in_python = [spec for spec in drivers if spec.name in catalog.PYTHON_DRIVERS]
+        subjects = [f"--subject={spec.name}" for spec in in_python]
+        cancellab("run", "stop", *subjects, "--case=remedy", *values, "--server", url, "--out", tmp_path / "remedy")
+    for case, specs in (("base", drivers), ("remedy", in_python)):
+        found = {cell["subject"]: (cell["verdicts"], cell["reasons"]) for cell in summary(tmp_path / case)}
+        if dialect == "mysql":  # its asyncio pool refuses a CA file that comes without a client certificate
+            assert "ssl_key and ssl_cert" in found.pop("mysql-connector")[1][0]
+        assert found == {spec.name: ({"stopped": 1}, []) for spec in specs if spec.name != "mysql-connector"}

@@ -15,6 +15,7 @@ from importlib import metadata
 from typing import Any
 
 from cancellab.subjects.python.adapter import BaseAdapter, Request, Rows, Settings
+from cancellab.subjects.python.remedy import RemedyAdapter, stack_of
 
 # A thread for every request: with asyncio's default, results would depend on the number of cores.
 MOST_THREADS = 10_000
@@ -37,8 +38,8 @@ def versions(adapter_class: type[BaseAdapter]) -> dict[str, str]:
 
 
 class Host:
-    def __init__(self, adapter: BaseAdapter, loop: asyncio.AbstractEventLoop) -> None:
-        self._adapter, self._loop = adapter, loop
+    def __init__(self, adapter: BaseAdapter, version: str, loop: asyncio.AbstractEventLoop) -> None:
+        self._adapter, self._version, self._loop = adapter, version, loop
         adapter.emit = self.emit
         self._signal = ""
         self._cancellers: dict[str, Callable[[], object]] = {}
@@ -75,6 +76,8 @@ class Host:
 
     async def _open(self, **fields: Any) -> None:
         settings = Settings(**fields)
+        if settings.factors.get("remedy"):
+            self._adapter = RemedyAdapter(self._adapter, self._version)
         self._signal = settings.factors.get("signal", settings.mode)
         if self._signal == "anyio":
             import anyio.to_thread
@@ -156,13 +159,16 @@ def serve(adapter_class: type[BaseAdapter], known_versions: dict[str, str]) -> N
     # Not asyncio.run: after a failure it would wait for blocked threads before the error is shown.
     loop = asyncio.new_event_loop()
     asyncio.set_event_loop(loop)
-    host = Host(adapter_class(), loop)
+    version = next(iter(known_versions.values()))
+    host = Host(adapter_class(), version, loop)
     host.emit(
         "hello",
         pid=os.getpid(),
-        version=next(iter(known_versions.values())),
+        version=version,
         versions=known_versions,
         modes=[mode for mode in adapter_class.modes if mode != "anyio" or "anyio" in sys.modules],
-        factors=({"steps": (True,), **HOST_FACTORS} if adapter_class.runs_steps else {}) | adapter_class.factors,
+        factors=({"steps": (True,), **HOST_FACTORS} if adapter_class.runs_steps else {})
+        | ({"remedy": (True,)} if stack_of(adapter_class) else {})
+        | adapter_class.factors,
     )
     loop.run_until_complete(host.obey())
