@@ -1,6 +1,7 @@
 """Whatever a job does to its worker, each caller gets its own answer."""
 
 import asyncio
+import os
 import pickle
 import subprocess
 import sys
@@ -39,7 +40,9 @@ async def test_a_forked_child_ends_as_a_script_would_and_never_answers(kind):
 @awaited
 async def test_a_fork_while_the_result_is_pickled_answers_once():
     async with Pool(1, spares=0) as pool:
+        worker = await pool.run(os.getpid)
         assert await pool.run(jobs.ForksWhenPickled) == "pickled"
+        assert await pool.run(os.getpid) == worker
         await assert_in_step(pool)
 
 
@@ -129,9 +132,10 @@ from cancellab.workers import Pool, WorkerDied
 
 async def main():
     async with Pool(1, spares=0) as pool:
-        await asyncio.sleep(0.05)
         try:
-            print(await pool.run(abs, -5), file=sys.stderr)
+            worker = await pool.run(os.getpid)
+            await asyncio.sleep(0.05)
+            print("kept" if await pool.run(os.getpid) == worker else "replaced", file=sys.stderr)
         except WorkerDied:
             print("WorkerDied", file=sys.stderr)
 
@@ -147,7 +151,7 @@ if __name__ != "__main__":
 
 @pytest.mark.parametrize(
     ("first", "redirection", "told"),
-    [("", ">&-", "5"), ("socket.setdefaulttimeout(5)", "", "5"), (DIE_AS_A_JOB_ARRIVES, "", "WorkerDied")],
+    [("", ">&-", "kept"), ("socket.setdefaulttimeout(5)", "", "kept"), (DIE_AS_A_JOB_ARRIVES, "", "WorkerDied")],
     ids=["no-stdout", "default-socket-timeout", "every-worker-dies-idle"],
 )
 def test_a_job_settles_in_an_unusual_program(first, redirection, told, tmp_path):
