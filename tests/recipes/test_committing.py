@@ -151,7 +151,7 @@ async def test_a_stream_that_is_dropped_part_way_does_not_pass_for_a_commit(lab)
     assert lab.auditor.stored() == {2}
 
 
-@only(["pymysql", "aiomysql", "asyncmy"])
+@only(ON_MYSQL)
 @pytest.mark.parametrize("stopped_after", ["SET autocommit = 0", "LOCK TABLES accounts WRITE, gate READ"])
 async def test_work_that_is_stopped_leaves_no_mode_or_table_lock_behind(lab, stopped_after):
     async with lab.open(autocommit=True):

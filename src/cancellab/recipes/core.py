@@ -147,7 +147,11 @@ class Recipe(ABC, Generic[C]):
 
     def _start(self, lease: Lease) -> None:
         lease.phase = STARTING
-        lease.job = self._spawn_job(lease)
+        try:
+            lease.job = self._spawn_job(lease)
+        except RuntimeError as error:  # the system has no thread to give
+            self._slots.holders.discard(lease)
+            lease.answer(error)
 
     async def _serve(self, lease: Lease) -> None:
         try:
@@ -160,6 +164,7 @@ class Recipe(ABC, Generic[C]):
                 return
             _enclosing.set(lease)
             result = await lease.work(connection) if self.work_is_awaited else lease.work(connection)
+            _enclosing.set(None)  # or the lease and its context would keep each other, and the result, alive
             await session.check()
             if not lease.enter(COMMITTING):
                 return

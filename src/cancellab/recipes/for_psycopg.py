@@ -9,7 +9,7 @@ from cancellab.recipes.controls import Controls
 from cancellab.recipes.core import AsyncRecipe, C, Recipe
 from cancellab.recipes.sessions.base import result_of
 from cancellab.recipes.sessions.by_pid import ByPidSession, pg_cancel_backend
-from cancellab.recipes.sessions.of_psycopg import PsycopgSession
+from cancellab.recipes.sessions.of_psycopg import PsycopgSession, check_version
 from cancellab.recipes.slots import UNLIMITED, Limits
 from cancellab.recipes.threaded import ThreadedRecipe
 
@@ -20,6 +20,7 @@ class _OnPsycopgPool(Recipe[C]):
     """Cancels with the protocol's cancel request, unless `route` is `pg_cancel_backend(control)`."""
 
     def __init__(self, pool: Any, route: Controls | None, patience_s: float) -> None:
+        check_version()
         super().__init__(patience_s)
         self._pool, self.controls = pool, route
 

@@ -34,8 +34,9 @@ class AsyncCancelSafe(AsyncRecipe[AsyncConnection]):
     def _sessions_for(self, engine: AsyncEngine, control: AsyncEngine | None) -> Callable[[Any], Session]:
         """Imports only the driver that is in use."""
         if engine.driver == "psycopg":
-            from cancellab.recipes.sessions.of_psycopg import PsycopgSession
+            from cancellab.recipes.sessions.of_psycopg import PsycopgSession, check_version
 
+            check_version()
             return PsycopgSession.of
         if engine.driver == "asyncpg":
             from cancellab.recipes.sessions.of_asyncpg import AsyncpgSession

@@ -1,7 +1,7 @@
 """One call of `run`, from the queue until its connection is back in the pool.
 
 A *job* (a task, or a thread) takes a lease down the left column. Each of its steps is taken only while the caller
-is still there. If the caller leaves, or a step fails, the job ends and a *wind-up* takes the lease across.
+is still there. If the caller leaves, or a step fails, the job ends and a *wind-up* takes over.
 
     phase        the job                           the wind-up, once the caller has left
     QUEUED       has not begun                     has nothing to do: the work never runs
@@ -9,9 +9,10 @@ is still there. If the caller leaves, or a step fails, the job ends and a *wind-
     WORKING      runs the work, then checks it     sends cancels, with growing pauses, until the job ends
     COMMITTING   commits                           waits for the job: a COMMIT under way is not undone
     RETURNING    checks in                         waits, and touches nothing: the pool may have lent it again
+    ROLLING_BACK has ended with the connection     rolls back, and checks in
 
-If the job ends still holding the connection, the wind-up rolls back and checks in. But first it *taints* the lease
-if a cancel failed in a way that lets it arrive later, if the rollback fails, or if any wait outlasts `patience_s`.
+The wind-up *taints* the lease if a cancel failed in a way that lets it arrive later, if the driver was broken off
+in the middle of an answer, if the rollback fails, or if any wait outlasts `patience_s`.
 A tainted connection is *cut*: its socket is shut, and its session gets one last cancel. Then the pool replaces it.
 The lease keeps its slot until its connection is back or replaced, so abandoned work never outgrows the pool.
 
@@ -29,7 +30,7 @@ from typing import Any
 
 from cancellab.recipes.sessions.base import Session
 
-QUEUED, STARTING, WORKING, COMMITTING, RETURNING = range(5)
+QUEUED, STARTING, WORKING, COMMITTING, RETURNING, ROLLING_BACK = range(6)
 
 
 class Lease:

@@ -9,7 +9,7 @@ from typing import Any, Protocol
 
 from cancellab.recipes import resending
 from cancellab.recipes.errors import NotSent
-from cancellab.recipes.lease import WORKING, Lease
+from cancellab.recipes.lease import ROLLING_BACK, WORKING, Lease
 from cancellab.recipes.sessions.base import Session
 
 LAST_CANCEL_S = 1.0
@@ -44,6 +44,7 @@ class WindUp:
             ended = await self._outwait()
         if not ended or lease.connection is None:
             return
+        lease.phase = ROLLING_BACK
         if not lease.tainted and not await self._take_step(self._roll_back()):
             return
         if lease.tainted or not self._clean:

@@ -24,7 +24,6 @@ async def database(url: str, size: int = 10, **options: Any) -> AsyncIterator[As
     engine = create_async_engine(address, connect_args=options, pool_size=size, max_overflow=0)
     control = create_async_engine(address, connect_args=options, pool_size=1, max_overflow=0, pool_pre_ping=True)
     try:
-        await (await control.connect()).close()  # now: a server in trouble may refuse a new connection
         async with AsyncCancelSafe(engine, control) as safe:
             yield safe
     finally:

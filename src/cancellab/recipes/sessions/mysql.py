@@ -19,10 +19,10 @@ _WHO = (
     "SELECT CONNECTION_ID(), CONCAT_WS('/', @@hostname, @@port, @@server_id,"
     " /*!50700 @@server_uuid, */ UUID_SHORT() >> 24, RIGHT(UUID(), 12))"
 )
+IN_TRANSACTION, IN_AUTOCOMMIT = 1, 2  # bits of the status that comes with every answer but an error
 NO_SUCH_SESSION, LOCK_WAIT_TIMEOUT = 1094, 1205
 UNDO_THE_TRANSACTION = (1020, 1206, 1213)  # a changed row on MariaDB, too many locks, a deadlock
-SESSION_ENDED = (1053, 1927, 4031)  # shut down, killed, idle for too long
-CLIENT_ERRORS = range(2000, 3000)
+CONNECTION_LOST = (1053, 1927, 2006, 2013, 2014, 2055, 4031)
 
 _COMMENTS = r"(?:\s|/\*.*?\*/|(?:--|#)[^\n]*)*+"
 _CALL = re.compile(_COMMENTS + r"CALL\b", re.IGNORECASE | re.DOTALL)
@@ -46,6 +46,7 @@ class MySQLSession(Session):
     _id = 0
 
     # Since the work began
+    _lent_in_autocommit: bool | None = None
     _statement: Any = ""  # the last that was sent
     _failed = False
     _lost: str | None = None  # why writes that seemed to succeed are gone
@@ -78,7 +79,7 @@ class MySQLSession(Session):
     def handshake_id(self) -> int: ...
 
     @abstractmethod
-    def in_autocommit(self) -> bool: ...
+    def status(self) -> int: ...
 
     @abstractmethod
     def is_open(self) -> bool: ...
@@ -88,6 +89,12 @@ class MySQLSession(Session):
 
     @abstractmethod
     async def read_the_rest(self) -> None: ...
+
+    def in_transaction(self) -> bool:
+        return bool(self.status() & IN_TRANSACTION)
+
+    def in_autocommit(self) -> bool:
+        return bool(self.status() & IN_AUTOCOMMIT)
 
     # Watching
 
@@ -101,7 +108,7 @@ class MySQLSession(Session):
     def received_error(self, code: int | None) -> None:
         """`code` is None if the wait for an answer was broken off."""
         self._failed = True
-        if code is None or code in CLIENT_ERRORS or code in SESSION_ENDED:
+        if code is None or code in CONNECTION_LOST:
             self.reusable = False
         elif self.in_transaction():
             if code in UNDO_THE_TRANSACTION:
@@ -124,9 +131,9 @@ class MySQLSession(Session):
     # A lease
 
     async def begin(self) -> None:
-        self._lent_in_autocommit = self.in_autocommit()
         if not self._asked_who:
             await self._ask_who()
+        self._lent_in_autocommit = self.in_autocommit()
         if self._failed:
             self._failed = self._timed_out_in_transaction = self._may_be_half_done = False
             self._lost = None
@@ -149,7 +156,7 @@ class MySQLSession(Session):
     async def check(self) -> None:
         if not (self.reusable and self.is_open()):
             self.reusable = False
-            if self.in_transaction() or not self.in_autocommit():
+            if self._may_be_in_transaction():
                 raise RolledBack("the connection was lost before the commit")
         elif self.has_unread():
             await self.read_the_rest()  # a procedure may still be running, and may yet fail
@@ -169,9 +176,12 @@ class MySQLSession(Session):
         self.reusable = self.is_as_lent()
 
     async def commit(self) -> None:
-        # Rows do not update the status in every driver, so without autocommit a read may have opened one unseen.
-        if self.in_transaction() or not self.in_autocommit():
+        if self._may_be_in_transaction():
             await self.execute("COMMIT")
+
+    def _may_be_in_transaction(self) -> bool:
+        """Rows do not update the status in every driver, so without autocommit a read may have opened one unseen."""
+        return self.status() & (IN_TRANSACTION | IN_AUTOCOMMIT) != IN_AUTOCOMMIT
 
     async def roll_back(self) -> None:
         if self.has_unread():

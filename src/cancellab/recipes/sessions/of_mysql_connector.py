@@ -12,16 +12,23 @@ LONGEST_END_OF_ROWS = 12  # a row can begin with the same byte
 
 class ConnectorSession(MySQLSession):
     _watched_socket: Any = None
+    _status = 0
 
     def watch(self) -> None:
-        connection, send = self.connection, self.connection.cmd_query
+        connection = self.connection
+        send, take_status = connection.cmd_query, connection._handle_server_status
+
+        def keep_status(status: int) -> None:
+            self._status = status
+            take_status(status)
 
         def watched(query: Any, *arguments: Any, **options: Any) -> Any:
             self._watch_socket()
             self.sending(query)
             return send(query, *arguments, **options)
 
-        connection.cmd_query, connection.connect = watched, self.reconnecting(connection.connect)
+        connection.cmd_query, connection._handle_server_status = watched, keep_status
+        connection.connect = self.reconnecting(connection.connect)
 
     def _watch_socket(self) -> None:
         socket = self.connection._socket
@@ -38,7 +45,7 @@ class ConnectorSession(MySQLSession):
                 self.received_error(None)
                 self.sever()
                 raise
-            if packet and packet[KIND : KIND + 1] == b"\xff":
+            if packet and len(packet) > KIND and packet[KIND] == ERROR:
                 self.connection._have_next_result = False  # an error is the last result, which the driver overlooks
                 self.received_error(int.from_bytes(packet[KIND + 1 : KIND + 3], "little"))
             return packet
@@ -53,11 +60,8 @@ class ConnectorSession(MySQLSession):
     def handshake_id(self) -> int:
         return int(self.connection.connection_id)
 
-    def in_transaction(self) -> bool:
-        return bool(self.connection.in_transaction)
-
-    def in_autocommit(self) -> bool:
-        return bool(self.connection._autocommit)
+    def status(self) -> int:
+        return self._status
 
     def is_open(self) -> bool:
         return self.connection._socket is not None and self.connection._socket.is_connected()

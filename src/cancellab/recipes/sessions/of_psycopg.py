@@ -16,6 +16,11 @@ CANCEL_TIMEOUT_S = 30
 STREAM_CLOSES_WITHIN_S = 1
 
 
+def check_version() -> None:
+    if not hasattr(AsyncConnection, "cancel_safe"):
+        raise RuntimeError(f"the recipe needs psycopg 3.2 or newer, not {psycopg.__version__}")
+
+
 class PsycopgSession(LibpqSession):
     threads: Threads | None = None  # where a blocking connection's cancels are sent from
 

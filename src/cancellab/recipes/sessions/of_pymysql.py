@@ -9,8 +9,6 @@ from cancellab.recipes.sessions.base import result_of, shut_down
 from cancellab.recipes.sessions.mysql import MySQLControl, MySQLSession
 from cancellab.recipes.threaded import Threads, run_through
 
-IN_TRANSACTION, IN_AUTOCOMMIT = 1, 2  # bits of the server's status
-
 
 def _code(error: BaseException) -> int | None:
     from_driver = error.args and isinstance(error.args[0], int) and not isinstance(error, OSError)
@@ -35,11 +33,9 @@ class _Family(MySQLSession):
     def handshake_id(self) -> int:
         return int(self.connection.thread_id())
 
-    def in_transaction(self) -> bool:
-        return bool(self.connection.server_status & IN_TRANSACTION)
-
-    def in_autocommit(self) -> bool:
-        return bool(self.connection.server_status & IN_AUTOCOMMIT)
+    def status(self) -> int:
+        status: int = self.connection.server_status
+        return status
 
     def has_unread(self) -> bool:
         result = self.connection._result
