@@ -39,6 +39,7 @@ class AsyncCancelSafe(AsyncRecipe[Any]):
 
     async def discard(self, connection: Any) -> None:
         connection.close()
+        connection._connected = False  # which is what asyncmy's pool reads, and before 0.3 close() did not set
         self._pool.release(connection)
         async with self._pool._cond:  # aiomysql wakes no borrower for a closed connection, though it makes room
             self._pool._cond.notify()

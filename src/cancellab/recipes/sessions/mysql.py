@@ -8,11 +8,12 @@ import logging
 import re
 from abc import abstractmethod
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, Self
 
 from cancellab.recipes.controls import Control, Controls
 from cancellab.recipes.errors import NotSent, RolledBack
-from cancellab.recipes.sessions.base import Session
+from cancellab.recipes.sessions.base import Session, result_of
 
 # UUID_SHORT holds the second at which the server started, and UUID its network card. MariaDB has no server_uuid.
 _WHO = (
@@ -110,6 +111,8 @@ class MySQLSession(Session):
         self._failed = True
         if code is None or code in CONNECTION_LOST:
             self.reusable = False
+            with suppress(Exception):  # some drivers would go on, and take this statement's answer for the next one's
+                self.sever()
         elif self.in_transaction():
             if code in UNDO_THE_TRANSACTION:
                 self._lost = f"error {code} made the server roll the transaction back, and the work went on"
@@ -170,14 +173,14 @@ class MySQLSession(Session):
             return
         if self._timed_out_in_transaction and int((await self.execute("SELECT @@innodb_rollback_on_timeout"))[0]):
             raise RolledBack("a lock wait timed out, which on this server rolls the transaction back")
-        await self.execute("DO 0")  # its answer says whether a transaction is open
+        await result_of(self.connection.ping(reconnect=False))  # its answer says whether a transaction is open
         if self._may_be_half_done and self.in_transaction():
             raise RolledBack("a procedure failed part-way through a transaction, and the work went on")
         self.reusable = self.is_as_lent()
 
     async def commit(self) -> None:
         if self._may_be_in_transaction():
-            await self.execute("COMMIT")
+            await result_of(self.connection.commit())
 
     def _may_be_in_transaction(self) -> bool:
         """Rows do not update the status in every driver, so without autocommit a read may have opened one unseen."""
@@ -186,7 +189,7 @@ class MySQLSession(Session):
     async def roll_back(self) -> None:
         if self.has_unread():
             raise RuntimeError("the server is still sending results")
-        await self.execute("ROLLBACK")
+        await result_of(self.connection.rollback())
         await self.execute("UNLOCK TABLES")  # a rollback keeps them locked
 
     def is_as_lent(self) -> bool:

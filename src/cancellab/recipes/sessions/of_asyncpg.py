@@ -56,4 +56,5 @@ class AsyncpgSession(Session):
     kill = interrupt
 
     def sever(self) -> None:
+        self.connection._transport.abort()  # terminate() alone may overlook a close() that was broken off
         self.connection.terminate()

@@ -41,9 +41,7 @@ class ConnectorSession(MySQLSession):
             try:
                 packet = await transfer(*arguments, **options)
             except BaseException:
-                # The driver would go on, and take this statement's answer for the next one's.
                 self.received_error(None)
-                self.sever()
                 raise
             if packet and len(packet) > KIND and packet[KIND] == ERROR:
                 self.connection._have_next_result = False  # an error is the last result, which the driver overlooks

@@ -112,10 +112,11 @@ class AsyncmySession(_AsyncFamily):
         self.watch_commands()
 
     def is_open(self) -> bool:
-        return bool(self.connection.connected) and not self.connection._stream_broken
+        return bool(self.connection.connected) and not getattr(self.connection, "_stream_broken", False)
 
     def sever(self) -> None:
-        self.connection._transport.abort()
+        writer = getattr(self.connection, "_writer", None)  # before 0.3
+        (writer.transport if writer else self.connection._transport).abort()
 
 
 def async_session_class(connection: Any) -> type[MySQLSession]:
