@@ -11,6 +11,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Protocol
 
+from cancellab import remedies
 from cancellab.errors import CannotMeasure
 from cancellab.servers.target import PASSWORD_VARIABLES
 from cancellab.subjects import npm, pypi
@@ -46,12 +47,14 @@ def prepare(spec: SubjectSpec) -> Launcher:
 class NodeLauncher:
     def __init__(self, spec: SubjectSpec) -> None:
         folder, packages = npm.environment(spec)
+        driver = json.loads((folder / "node_modules" / packages[spec.packages[0]] / "package.json").read_bytes())
         self._command: list[str | Path] = [
             npm.node(),
             npm.SOURCES / "host.mjs",
             spec.adapter,
             folder,
             json.dumps(packages),
+            remedies.file_for(spec.name, driver["version"]) or "",
         ]
         self._environment = child_environment() | {"NODE_COMPILE_CACHE": str(folder / "compiled")}
         self._subjects: list[subprocess.Popen[bytes]] = []

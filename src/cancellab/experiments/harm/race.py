@@ -52,7 +52,7 @@ async def trial(context: TrialContext, p: RaceParameters) -> None:
 
 
 def _was_raced(evidence: Evidence, name: str) -> bool:
-    if "remedy" in evidence.factors:  # a file that is run as printed does not report its cancels
+    if evidence.factors.keys() & {"remedy", "library"}:  # neither a printed file nor a library reports its cancels
         aborted_ns = evidence.time("aborted", name)
         return aborted_ns is not None and aborted_ns <= (evidence.time("settled", name) or aborted_ns)
     raised = evidence.first("raised", name)
@@ -108,6 +108,12 @@ def _case(
     )
 
 
+def _library_case(name: str, description: str, subjects: tuple[str, ...], mode: str, **factors: object) -> Case:
+    """A Node library's own cancel. Whether it does harm is for the race to decide."""
+    case = _case(name, description, subjects, mode, **factors)
+    return replace(case, factors={"part": "race", "library": True}, racy_in=(mode,))
+
+
 FORGOTTEN = "the control: the connection is reused while the cancel is still on its way"
 FAR = {"part": "race", "added_round_trip_ms": 5, "race_ms": 10, "races": 50}
 RACE = Part(
@@ -120,6 +126,26 @@ RACE = Part(
             "race-pg_cancel_backend-forgotten", FORGOTTEN, ("psycopg",), route="pg_cancel_backend", cancel="forgotten"
         ),
         _case("race-driver", "the race, with the driver's own cancel", ("psycopg", "asyncpg"), "signal"),
+        _library_case(
+            "race-reserved",
+            "the race, with postgres.js's query.cancel() on a reserved connection",
+            ("postgres-js",),
+            "cancel-aware",
+            reserved=True,
+        ),
+        _library_case(
+            "race-unpipelined",
+            "the race, with postgres.js's query.signal() and one query at a time",
+            ("postgres-js@4.0.0", "postgres-js@4.4.0"),
+            "signal",
+            max_pipeline=1,
+        ),
+        _library_case(
+            "race-builder",
+            "the race, with the query builder's 'cancel query' strategy",
+            ("kysely-pg", "kysely-mysql2", "mikro-orm"),
+            "cancel-aware",
+        ),
         *(
             replace(_case(f"race-far{tail}", words, ("psycopg", "pymysql"), **how), factors=FAR)
             for tail, words, how in (

@@ -1,11 +1,12 @@
 // A Node subject's loop: obey commands on standard input, and report stamped events.
-// Arguments: ADAPTER ENVIRONMENT PACKAGES, the last a JSON object from package name to its folder in node_modules.
+// Arguments: ADAPTER ENVIRONMENT PACKAGES REMEDY. PACKAGES is a JSON object from package name to its folder in node_modules.
 
 import { readFileSync } from "node:fs";
+import { registerHooks } from "node:module";
 import { createInterface } from "node:readline";
 import { pathToFileURL } from "node:url";
 
-const [adapterPath, environment, packagesJson] = process.argv.slice(2);
+const [adapterPath, environment, packagesJson, remedyPath] = process.argv.slice(2);
 const packages = JSON.parse(packagesJson);
 
 function emit(event, detail = {}) {
@@ -23,7 +24,8 @@ function describe(error) {
 process.on("uncaughtExceptionMonitor", (error) => emit("crashed", describe(error)));
 globalThis.console = new console.Console(process.stderr); // what a driver prints must not pass for an event
 
-const { default: importFromEnvironment } = await import(pathToFileURL(`${environment}/import.mjs`));
+const inEnvironment = pathToFileURL(`${environment}/import.mjs`).href;
+const { default: importFromEnvironment } = await import(inEnvironment);
 const load = (name) => importFromEnvironment(packages[name] ?? name);
 const versions = Object.fromEntries(
   Object.entries(packages).map(([name, folder]) => [
@@ -32,10 +34,37 @@ const versions = Object.fromEntries(
   ]),
 );
 const version = Object.values(versions)[0];
-const adapter = await (await import(pathToFileURL(adapterPath))).default(load, version);
+const adapter = await (await import(pathToFileURL(adapterPath))).default(load, version, loadRemedy);
+
+// The file is run where it lies, so the packages that it imports are looked up in the subject's environment.
+async function loadRemedy() {
+  const remedy = pathToFileURL(remedyPath);
+  const folder = new URL(".", remedy).href;
+  const hooks = registerHooks({
+    resolve: (name, context, next) =>
+      context.parentURL?.startsWith(folder) && !name.startsWith(".")
+        ? next(packages[name] ?? name, { ...context, parentURL: inEnvironment })
+        : next(name, context),
+  });
+  return import(remedy).finally(() => hooks.deregister());
+}
 
 const controllers = new Map();
+const triggers = new Map(); // from a request and one of its events, to whom to abort how long after it
 let pool, mode;
+
+function leave(name) {
+  emit("aborted", { request: name });
+  controllers.get(name).abort();
+}
+
+// Timers are only as fine as a millisecond, so the last stretch is polled, with input and output served in between.
+function leaveAfter({ name, after_ms }) {
+  const due = performance.now() + after_ms;
+  const poll = () => (performance.now() >= due ? leave(name) : setImmediate(poll));
+  if (after_ms > 2) setTimeout(poll, after_ms - 2);
+  else setImmediate(poll);
+}
 
 const commands = {
   async open(settings) {
@@ -45,8 +74,17 @@ const commands = {
   },
 
   submit({ requests }) {
+    for (const { name, abort_at: at } of requests) {
+      if (at) triggers.set(`${at.request} ${at.event}`, { name, after_ms: at.after_ms });
+    }
     for (const { name, steps } of requests) {
-      const report = (event, detail) => emit(event, { request: name, ...detail });
+      function report(event, detail) {
+        emit(event, { request: name, ...detail });
+        const key = `${name} ${event}`;
+        if (triggers.has(key)) leaveAfter(triggers.get(key));
+        triggers.delete(key);
+      }
+
       const controller = new AbortController();
       controllers.set(name, controller);
 
@@ -73,10 +111,7 @@ const commands = {
   },
 
   abort({ requests }) {
-    for (const name of requests) {
-      emit("aborted", { request: name });
-      controllers.get(name).abort();
-    }
+    requests.forEach(leave);
   },
 };
 
@@ -92,5 +127,5 @@ emit("hello", {
   version,
   versions: { ...versions, node: process.versions.node },
   modes: adapter.modes ?? ["naive", "signal", "cancel-aware"],
-  factors: adapter.factors ?? {},
+  factors: { remedy: [true], ...adapter.factors },
 });

@@ -14,9 +14,11 @@ export function withoutClient(pool) {
   return { connect: () => pool.connect(), end: () => pool.end(), options: pool.options };
 }
 
-export function serving({ Kysely, sql: raw }, dialect, { route, abortOptions }) {
-  const db = new Kysely({ dialect });
-  const serve = ({ sql, signal, send }) =>
-    send(async () => (await raw.raw(sql).execute(db, { signal, ...abortOptions })).rows);
-  return { route, serve };
+export function calling({ sql: raw }) {
+  return async (db, sql, signal, abortOptions) => (await raw.raw(sql).execute(db, { signal, ...abortOptions })).rows;
+}
+
+export function serving(kysely, dialect, { route, abortOptions }) {
+  const [db, call] = [new kysely.Kysely({ dialect }), calling(kysely)];
+  return { route, serve: ({ sql, signal, send }) => send(() => call(db, sql, signal, abortOptions)) };
 }

@@ -1,12 +1,17 @@
 // Kysely over mysql2.
 
 import { mysqlOptions } from "../connection.mjs";
-import { choices, factors, serving } from "../kysely_layer.mjs";
+import { calling, choices, factors, serving } from "../kysely_layer.mjs";
+import { throughRemedy } from "../remedy.mjs";
 
-export default async function (load) {
+export default async function (load, version, loadRemedy) {
   const [kysely, { default: mysql }] = await Promise.all([load("kysely"), load("mysql2")]);
 
   async function open(settings) {
+    if (settings.factors.remedy) {
+      const how = { route: "KILL QUERY", call: calling(kysely), rowsOf: ([rows]) => rows };
+      return throughRemedy(await loadRemedy(), mysqlOptions(settings.target), settings, how);
+    }
     const chosen = choices(settings);
     const dialect = new kysely.MysqlDialect({
       pool: mysql.createPool({ ...mysqlOptions(settings.target), connectionLimit: settings.pool_size }),

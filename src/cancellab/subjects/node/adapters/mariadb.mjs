@@ -1,22 +1,19 @@
-// The MariaDB connector, in its own pool.
+// The MariaDB connector, in its own pool. In cancel-aware mode, through its remedy.
 
-import { cancellingFromOutside, KILL_QUERY } from "../cancel_route.mjs";
 import { mysqlOptions } from "../connection.mjs";
+import { throughRemedy } from "../remedy.mjs";
 
-export default async function (load) {
+export default async function (load, version, loadRemedy) {
   const mariadb = await load("mariadb");
-  const rowsOf = (source, query) => source.query(query);
 
-  async function open({ target, pool_size, mode }) {
-    const options = { ...mysqlOptions(target), allowPublicKeyRetrieval: true, connectTimeout: 10_000 };
-    const pool = mariadb.createPool({ ...options, connectionLimit: pool_size });
-    if (mode !== "cancel-aware") {
-      // Under both names that the option might have.
-      return { serve: ({ sql, signal, send }) => send(() => rowsOf(pool, { sql, signal, abortSignal: signal })) };
+  async function open(settings) {
+    const config = { ...mysqlOptions(settings.target), allowPublicKeyRetrieval: true, connectTimeout: 10_000 };
+    if (settings.mode === "cancel-aware") {
+      return throughRemedy(await loadRemedy(), config, settings, { route: "KILL QUERY", rowsOf: (rows) => rows });
     }
-    const control = await mariadb.createConnection(options);
-    const serve = cancellingFromOutside({ checkout: () => pool.getConnection(), rowsOf, control, ...KILL_QUERY });
-    return { route: "KILL QUERY", serve };
+    const pool = mariadb.createPool({ ...config, connectionLimit: settings.pool_size });
+    // Under both names that the option might have.
+    return { serve: ({ sql, signal, send }) => send(() => pool.query({ sql, signal, abortSignal: signal })) };
   }
 
   return { open };

@@ -1,20 +1,19 @@
-// mysql2, in its own pool.
+// mysql2, in its own pool. In cancel-aware mode, through its remedy.
 
-import { cancellingFromOutside, KILL_QUERY } from "../cancel_route.mjs";
 import { mysqlOptions } from "../connection.mjs";
+import { throughRemedy } from "../remedy.mjs";
 
-export default async function (load) {
+export default async function (load, version, loadRemedy) {
   const { default: mysql } = await load("mysql2/promise");
-  const rowsOf = async (source, query) => (await source.query(query))[0];
+  const rowsOf = ([rows]) => rows;
 
-  async function open({ target, pool_size, mode }) {
-    const pool = mysql.createPool({ ...mysqlOptions(target), connectionLimit: pool_size });
-    if (mode !== "cancel-aware") {
-      return { serve: ({ sql, signal, send }) => send(() => rowsOf(pool, { sql, signal })) };
+  async function open(settings) {
+    const config = mysqlOptions(settings.target);
+    if (settings.mode === "cancel-aware") {
+      return throughRemedy(await loadRemedy(), config, settings, { route: "KILL QUERY", rowsOf });
     }
-    const control = await mysql.createConnection(mysqlOptions(target));
-    const serve = cancellingFromOutside({ checkout: () => pool.getConnection(), rowsOf, control, ...KILL_QUERY });
-    return { route: "KILL QUERY", serve };
+    const pool = mysql.createPool({ ...config, connectionLimit: settings.pool_size });
+    return { serve: ({ sql, signal, send }) => send(() => pool.query({ sql, signal }).then(rowsOf)) };
   }
 
   return { open };

@@ -1,28 +1,20 @@
-// node-postgres, in its own pool.
+// node-postgres, in its own pool. In cancel-aware mode, through its remedy.
 
-import { cancellingFromOutside } from "../cancel_route.mjs";
 import { postgresOptions } from "../connection.mjs";
+import { throughRemedy } from "../remedy.mjs";
 
-export default async function (load) {
+export default async function (load, version, loadRemedy) {
   const { default: pg } = await load("pg");
-  const rowsOf = async (source, query) => (await source.query(query)).rows;
+  const rowsOf = (result) => result.rows;
 
-  async function open({ target, pool_size, mode }) {
-    // No idle timeout, or a warm pool would cool while it waits for its turn in the batch.
-    const pool = new pg.Pool({ ...postgresOptions(target), max: pool_size, idleTimeoutMillis: 0 });
-    if (mode !== "cancel-aware") {
-      return { serve: ({ sql, signal, send }) => send(() => rowsOf(pool, { text: sql, signal })) };
+  async function open(settings) {
+    const config = postgresOptions(settings.target);
+    if (settings.mode === "cancel-aware") {
+      return throughRemedy(await loadRemedy(), config, settings, { route: "cancel request", rowsOf });
     }
-    const control = new pg.Client(postgresOptions(target));
-    await control.connect();
-    const serve = cancellingFromOutside({
-      checkout: () => pool.connect(),
-      rowsOf,
-      control,
-      sessionSql: "SELECT pg_backend_pid() AS id",
-      cancelSql: (id) => `SELECT pg_cancel_backend(${id})`,
-    });
-    return { route: "pg_cancel_backend", serve };
+    // No idle timeout, or a warm pool would cool while it waits for its turn in the batch.
+    const pool = new pg.Pool({ ...config, max: settings.pool_size, idleTimeoutMillis: 0 });
+    return { serve: ({ sql, signal, send }) => send(() => pool.query({ text: sql, signal }).then(rowsOf)) };
   }
 
   return { open };

@@ -1,17 +1,21 @@
 // postgres.js, which pipelines queries on busy connections.
 
 import { postgresOptions } from "../connection.mjs";
+import { throughRemedy } from "../remedy.mjs";
 
-export default async function (load, version) {
+export default async function (load, version, loadRemedy) {
   const { default: postgres } = await load("postgres");
   const before4 = parseInt(version) < 4;
 
   async function open({ target, pool_size, mode, factors }) {
     const reports = new Map();
     const { options, ...account } = postgresOptions(target);
+    const config = { ...account, connection: options ? { options } : {} };
+    if (factors.remedy) {
+      return throughRemedy(await loadRemedy(), config, { pool_size }, { route: "cancel request", rowsOf: (rows) => rows });
+    }
     const pool = postgres({
-      ...account,
-      connection: options ? { options } : {},
+      ...config,
       max: pool_size,
       // Ours counts the running query. Before 4.0 the driver's counts only those behind it.
       ...(factors.max_pipeline && { max_pipeline: factors.max_pipeline - (before4 ? 1 : 0) }),
