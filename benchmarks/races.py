@@ -1,14 +1,19 @@
-"""10,000 cancels aimed at a query's end, for each recipe and for controls that do not wait for their cancels."""
+"""10,000 cancels aimed at a query's end, for each recipe and remedy, and for controls that do not await cancels."""
 
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 
 from benchmarks.common import Result, timed_run
-from cancellab.subjects.catalog import PYTHON_DRIVERS
+from cancellab.subjects.catalog import DRIVERS, PYTHON_DRIVERS, choose
 
 RACES = 10_000
 LANES = 4  # these are counts, not times, so runs may share the machine
-CELLS = [*((name, "race") for name in PYTHON_DRIVERS), ("psycopg", "race-forgotten"), ("pymysql", "race-forgotten")]
+CONTROLS = [("psycopg", "race-forgotten"), ("pymysql", "race-forgotten"), ("postgres-js@3.4.9", "race-reserved")]
+CELLS = [
+    *((name, "race") for name in PYTHON_DRIVERS),
+    *((spec.label, "race-remedy") for name in DRIVERS for spec in choose(name)),
+    *CONTROLS,
+]
 
 
 def run() -> Iterator[Result]:
@@ -25,7 +30,7 @@ def _race(subject: str, case: str) -> Result:
         f"{m['discarded']} discarded in {m['races']}; {m['landed_before']} landed before the end, "
         f"{m['landed_after']} after {' '.join(cell.reasons)}"
     ).strip()
-    if case == "race-forgotten":
+    if (subject, case) in CONTROLS:
         return Result(f"{subject}: control", measured, "some killed", m["innocent_killed"] > 0)
     aimed = m["races"] == RACES and min(m["landed_before"], m["landed_after"]) >= RACES / 10
-    return Result(f"{subject}: races", measured, "no harm, a tenth each side", aimed and "unharmed" in cell.verdicts)
+    return Result(f"{subject}: {case}", measured, "no harm, a tenth each side", aimed and "unharmed" in cell.verdicts)

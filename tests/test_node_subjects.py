@@ -24,7 +24,7 @@ def layers(measure):
 
 
 @pytest.mark.parametrize("subject", DRIVERS)
-def test_these_drivers_ignore_a_signal_and_stop_by_the_articles_route(drivers, subject):
+def test_these_drivers_ignore_a_signal_and_stop_with_an_explicit_cancel(drivers, subject):
     assert one(drivers, experiment="stop", subject=subject, mode="signal")["verdicts"] == {"ignored": 1}
     assert one(drivers, experiment="stop", subject=subject, mode="cancel-aware")["verdicts"] == {"stopped": 1}
     cell = one(drivers, experiment="starvation", subject=subject, mode="cancel-aware")
@@ -45,22 +45,19 @@ def test_a_layers_cancel_needs_a_control_connection(layers, subject):
 
 
 def test_a_crash_of_node_is_recorded_with_its_error(targets, passwords, tmp_path):
-    """Ending the idle control connection raises an error event that nothing listens to."""
-    options = (
-        "--subject=node-pg",
-        "--mode=cancel-aware",
-        "--repeats=1",
-        *settings(sleep_ms=60_000, abort_after_ms=50_000),
-    )
+    """Ending an idle connection of node-postgres's own pool raises an error event that nothing listens to."""
+    options = ("--subject=node-pg", "--mode=naive", "--repeats=1", *settings(requests=1, hold_ms=60_000))
     nodes = "FROM pg_stat_activity WHERE usename = session_user AND application_name = ''"
     with (
         closing(ENGINES["postgres"].connect(targets["postgres"])) as connection,
-        start("run", "stop", *options, "--server", targets["postgres"].url, "--out", tmp_path, env=passwords),
+        start("run", "starvation", *options, "--server", targets["postgres"].url, "--out", tmp_path, env=passwords),
     ):
         eventually(
-            lambda: execute(connection, f"SELECT 1 {nodes} AND state = 'active' AND strpos(query, ' query */') > 0")
+            lambda: execute(connection, f"SELECT 1 {nodes} AND state = 'active' AND strpos(query, ' r0 */') > 0")
         )
-        execute(connection, f"SELECT pg_terminate_backend(pid) {nodes} AND query = ''")
+        execute(
+            connection, f"SELECT pg_terminate_backend(pid) {nodes} AND state = 'idle' AND strpos(query, ' w1.') > 0"
+        )
     [cell] = summary(tmp_path)
     assert cell["verdicts"] == {"crashed": 1}
     assert "terminat" in cell["reasons"][0]

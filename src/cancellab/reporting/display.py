@@ -172,8 +172,18 @@ def source(file: Path, anchor: str = "") -> Html:
     return shown.format(
         file.relative_to(PACKAGE.parent),
         Html(' id="{}"').format(anchor) if anchor else "",
-        code(file.read_text(encoding="utf-8"), "js" if file.suffix == ".mjs" else "python"),
+        _listing(file),
     )
+
+
+def printed(file: Path, anchor: str) -> Html:
+    """A file to be copied, whole and under its name."""
+    shown = Html('<div class="printed" id="{}"><p><code>{}</code></p><div tabindex="0">{}</div></div>')
+    return shown.format(anchor, file.name, _listing(file))
+
+
+def _listing(file: Path) -> Html:
+    return code(file.read_text(encoding="utf-8"), "js" if file.suffix == ".mjs" else "python")
 
 
 def recipes(pattern: str = "[b-z]*.py") -> Html:

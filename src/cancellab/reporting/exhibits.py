@@ -26,7 +26,7 @@ SAID = {
 def exhibit(run: Run, cell: CellResult) -> Html:
     trial = _worst(cell)
     command = Html("<pre><code>{}</code></pre>").format(rerun_command(run, cell))
-    if not trial.judgement.metrics:
+    if not trial.judgement.metrics or "races" in trial.judgement.metrics:  # a race has no one timeline
         return display.together(display.prose(cell.reasons), command)
     transcript = Html('<pre class="transcript">{}</pre>').format("\n".join(_transcript(trial.evidence)))
     return display.together(_timeline(trial), transcript, command)
@@ -43,7 +43,7 @@ def rerun_command(run: Run, cell: CellResult) -> str:
         "--subject",
         f"{cell.subject}@{cell.version}" if spec else f"path/to/{cell.subject}",
     ]
-    words += ["--mode", cell.mode]
+    words += ["--mode", cell.mode, *(["--case", cell.case] if cell.case != "base" else [])]
     if (server := study.record.servers.get(cell.server)) and not server.throwaway:
         words += ["--server", "YOUR_URL"]
     elif not spec or cell.server != spec.dialect:

@@ -13,7 +13,7 @@ from pygments.formatters import HtmlFormatter
 
 from cancellab import noise
 from cancellab.analysis import Run
-from cancellab.reporting import closing, display, exhibits, stacks, wording
+from cancellab.reporting import advice, closing, display, exhibits, stacks, wording
 from cancellab.reporting.chapters import backstops
 from cancellab.reporting.headlines import headlines
 
@@ -38,13 +38,15 @@ def render(run: Run, notebooks: Mapping[str, NotebookNode]) -> str:
     templates = Environment(loader=PackageLoader("cancellab.reporting"), autoescape=True, undefined=StrictUndefined)
     templates.filters["verdicts"] = display.verdicts
     found = stacks.collect(run)
+    advised = [advice.for_stack(stack) for stack in found]
     adapters = exhibits.adapter_files(stack.subject for stack in found)
     notices = [f"This run is partial: {run.partial}."] if run.partial else []
     if busy := [name for name, study in run.studies.items() if noise.warning(study)]:
         notices.append(f"The machine was busy during parts of {', '.join(busy)}: see Provenance before citing a time.")
     return templates.get_template("report.html").render(
         display=display,
-        advice=stacks,
+        advice=advised,
+        remedy_files=advice.shared_files(advised),
         trial_count=wording.counted(sum(study.trial_count for study in run.studies.values()), "trial"),
         notices=notices,
         headlines=headlines(run, found),

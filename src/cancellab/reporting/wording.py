@@ -38,6 +38,10 @@ def pooled(cells: Iterable[CellResult], metric: str) -> Spread | None:
     return spread(value for cell in cells for value in cell.values(metric))
 
 
+def total(cells: Iterable[CellResult], metric: str) -> int:
+    return int(sum(sum(cell.values(metric)) for cell in cells))
+
+
 def quantity(cells: Iterable[CellResult], metric: str, unit: str = "") -> str:
     """For a sentence: the median with its unit, then the range."""
     found = pooled(cells, metric)
@@ -117,6 +121,12 @@ def rate(hits: int, trials: int) -> str:
         return "no trials"
     low, high = (f"{100 * end:.{2 if end < 0.1 else 3}g}" for end in interval(hits, trials))
     return f"{hits:,} of {trials:,} ({f'{low} to' if hits else 'under'} {high}%, at 95% confidence)"
+
+
+def innocents_killed(races: Sequence[CellResult]) -> str:
+    """Out of the races that were run: an abort after its request had settled tests nothing."""
+    killed = total(races, "innocent_killed")
+    return rate(killed, max(total(races, "landed_before") + total(races, "landed_after"), killed))
 
 
 def merged(cells: Sequence[CellResult]) -> CellResult:

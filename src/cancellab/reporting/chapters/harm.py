@@ -7,11 +7,7 @@ from cancellab.experiments.harm.borrowers import PHASES
 from cancellab.experiments.harm.writes import WHEN
 from cancellab.reporting import display, wording
 from cancellab.reporting.display import Html
-from cancellab.reporting.wording import quantity
-
-
-def _total(cells: Sequence[CellResult], metric: str) -> int:
-    return int(sum(sum(cell.values(metric)) for cell in cells))
+from cancellab.reporting.wording import quantity, total
 
 
 def _judged(cells: Sequence[CellResult], metric: str) -> int:
@@ -28,7 +24,7 @@ def writes(study: Study) -> Html:
         if not cells:
             return Html()
         told = wording.listed(note for cell in cells for note in cell.notes("told") or ["nothing measured"])
-        kept = f"in the table {_total(cells, 'committed')} of {_judged(cells, 'committed')}"
+        kept = f"in the table {total(cells, 'committed')} of {_judged(cells, 'committed')}"
         return display.lines([display.verdicts(wording.merged(cells)), display.small(f"told {told}; {kept}")])
 
     return display.table(
@@ -49,8 +45,8 @@ def retry_advice(study: Study) -> list[str]:
     sentences = []
     for when, words in WHEN.items():
         cells = [cell for cell in study.part("writes") if cell.factors["when"] == when]
-        if surprised := [cell for cell in cells if _total([cell], "surprise_commits")]:
-            share = f"{_total(cells, 'surprise_commits')} of {_judged(cells, 'committed')} trials"
+        if surprised := [cell for cell in cells if total([cell], "surprise_commits")]:
+            share = f"{total(cells, 'surprise_commits')} of {_judged(cells, 'committed')} trials"
             every = len(surprised) > len(cells) * 0.8
             who = "" if every else f", on {wording.listed(f'{cell.subject} ({cell.mode})' for cell in surprised)}"
             sentences.append(f"A write aborted {words} committed though its caller saw a failure in {share}{who}.")
@@ -58,7 +54,7 @@ def retry_advice(study: Study) -> list[str]:
     if count := _judged(guarded, "committed"):
         sentences.append(
             f"With a recipe, a write aborted in a transaction before its COMMIT was in the table in "
-            f"{wording.rate(_total(guarded, 'committed'), count)}."
+            f"{wording.rate(total(guarded, 'committed'), count)}."
         )
     return sentences
 
@@ -93,10 +89,10 @@ def races(study: Study) -> Html:
                 "Stack": display.name(wording.stack(cell)),
                 "Cancel": display.lines([display.note("route")(cell) or "the driver's own", display.small(cell.case)]),
                 "Verdict, of n": display.verdicts(cell),
-                "Innocents killed": wording.rate(_total([cell], "innocent_killed"), _total([cell], "races")),
-                "Before, after the end": f"{_total([cell], 'landed_before')}, {_total([cell], 'landed_after')}",
+                "Innocents killed": wording.innocents_killed([cell]),
+                "Before, after the end": f"{total([cell], 'landed_before')}, {total([cell], 'landed_after')}",
                 "Wrong, lost, discarded": ", ".join(
-                    str(_total([cell], name)) for name in ("wrong_results", "connections_lost", "discarded")
+                    str(total([cell], name)) for name in ("wrong_results", "connections_lost", "discarded")
                 ),
             }
             for cell in study.part("race")
@@ -105,7 +101,8 @@ def races(study: Study) -> Html:
 
 
 def race_findings(study: Study) -> list[str]:
-    recipes = [cell for cell in study.part("race") if cell.mode == "cancel-aware"]
+    races = [cell for cell in study.part("race") if cell.values("races")]
+    recipes = [c for c in races if c.mode == "cancel-aware" and not c.factors.keys() & {"remedy", "library"}]
     groups = {
         "Sent and forgotten, cancels aimed at a query's end killed the next query in": [
             cell for cell in recipes if "cancel" in cell.factors
@@ -114,11 +111,16 @@ def race_findings(study: Study) -> list[str]:
             cell for cell in recipes if "cancel" not in cell.factors
         ],
     }
-    return [
-        f"{lead} {wording.rate(_total(cells, 'innocent_killed'), _total(cells, 'races'))}."
-        for lead, cells in groups.items()
-        if cells
-    ]
+    sentences = [f"{lead} {wording.innocents_killed(cells)}." for lead, cells in groups.items() if cells]
+    for factor, lead in (("library", "The library's own cancel"), ("remedy", "The printed remedy")):
+        cells = [cell for cell in races if factor in cell.factors]
+        killing = dict.fromkeys(wording.stack(cell) for cell in cells if total([cell], "innocent_killed"))
+        if tried := set(map(wording.stack, cells)):
+            who = f": {wording.listed(killing)}" if killing else ". The table of races gives each one's bound"
+            sentences.append(
+                f"{lead} killed the next query on {len(killing)} of {wording.counted(len(tried), 'stack')}{who}."
+            )
+    return sentences
 
 
 def silence(study: Study) -> Html:
@@ -149,7 +151,7 @@ def findings(study: Study) -> list[str]:
         if verdict in study.experiment.verdicts and verdict != "unharmed":
             who = wording.listed(f"{wording.stack(cell)} ({cell.case}, {cell.mode})" for cell in cells)
             sentences.append(f"On {who}, {study.experiment.verdicts[verdict]}.")
-    for cell in (cell for cell in study.part("silence") if _total([cell], "callers_held")):
+    for cell in (cell for cell in study.part("silence") if total([cell], "callers_held")):
         wait = (
             f"for {quantity([cell], 'caller_release_ms', 'ms')}" if cell.values("caller_release_ms") else "to the end"
         )

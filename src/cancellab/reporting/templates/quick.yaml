@@ -1,13 +1,13 @@
 # What PROFILE=quick runs, one trial a cell: every notebook, on fewer cases. It has the form of a PARAMS file.
 stop:
-  cases: [base]
+  cases: [base, remedy]
 starvation:
-  cases: [base]
+  cases: [base, remedy]
   modes: [naive, signal, cancel-aware]
 pipeline:
   cases: [warm, "warm:guarded", A, "A:cancel-at-once", "A:guarded", four-behind, write, sync-shared, block-await]
 harm:
-  cases: [insert-autocommit, insert-commit, next-borrower-bare, race, race-forgotten, by-timeout]
+  cases: [insert-autocommit, insert-commit, next-borrower-bare, race, race-remedy, race-forgotten, by-timeout]
   races: 50
 workers:
   cases: [queued, running-message, check-costs, loop-chunks-4096, search-drop-queued]
