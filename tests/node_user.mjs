@@ -141,6 +141,7 @@ const scenarios = {
   },
 
   async droppedControl() {
+    await admin.query("SELECT 1"); // now, so that only a control connection is newer than the pool's
     await abandonSlow();
     const own = await value(pool.query(SESSION));
     const later = `SELECT id FROM information_schema.processlist WHERE id > ${own} AND id <> CONNECTION_ID()`;
@@ -154,8 +155,10 @@ const scenarios = {
   async procedure() {
     await abandon((signal) => pool.query(`CALL ${table}_transfer(60)`, [], signal), `SELECT 'waiting ${table}'`);
     await pool.transaction((query) => query("SELECT 1")); // BEGIN commits whatever was left open
-    await outcome(pool.query(`CALL ${table}_forgetful()`));
-    await pool.transaction((query) => query("SELECT 1"));
+    for (const name of ["failing", "forgetful"]) {
+      await outcome(pool.query(`CALL ${table}_${name}()`));
+      await pool.transaction((query) => query("SELECT 1"));
+    }
     return balances();
   },
 
@@ -175,6 +178,10 @@ const scenarios = {
     for await (const _ of process.stdin) break;
     caller.abort(LEFT);
     return { told: await told, answered: await value(pool.query("SELECT 7")) };
+  },
+
+  async turnedAway() {
+    return [await outcome(pool.query("SELECT 1")), await outcome(pool.query("SELECT 1"))];
   },
 
   async closing() {
@@ -209,7 +216,6 @@ const scenarios = {
   },
 };
 
-if (scenario !== "directed") await admin.query("SELECT 1");
 const seen = await scenarios[scenario]();
 await Promise.all([pool.close(), admin.close()]);
 console.log(JSON.stringify(seen));

@@ -23,6 +23,7 @@ NAMES = [name for name in catalog.DRIVERS if catalog.SUBJECTS[name].language == 
 STACKS = [spec for name in NAMES for spec in catalog.choose(name)]
 LAYERS = ("kysely-pg", "kysely-mysql2", "mikro-orm")
 RACES = 60
+SILENCE, HANG_UP = "silence", "hang up"
 
 
 def each(condition=lambda spec: True):
@@ -174,7 +175,11 @@ def test_a_procedures_open_transaction_never_reaches_the_next_borrower(start, ta
     with accounts(targets["mysql"]) as (admin, table):
         debit, credit = (f"UPDATE {table} SET balance = balance + {n} WHERE id = {i}" for i, n in ((1, -10), (2, 10)))
         wait = f"SELECT 'waiting {table}' FROM {table} WHERE SLEEP(seconds)"
-        bodies = {"transfer(seconds int)": f"{debit}; {wait}; {credit}; COMMIT", "forgetful()": f"{debit}; SELECT 1"}
+        bodies = {
+            "transfer(seconds int)": f"{debit}; {wait}; {credit}; COMMIT",
+            "failing()": f"{debit}; SIGNAL SQLSTATE '45000'",
+            "forgetful()": f"{debit}; SELECT 1",
+        }
         for name, body in bodies.items():
             execute(admin, f"CREATE PROCEDURE {table}_{name} BEGIN START TRANSACTION; {body}; END")
         with start(spec, "procedure", targets["mysql"], table=table) as service:
@@ -183,7 +188,7 @@ def test_a_procedures_open_transaction_never_reaches_the_next_borrower(start, ta
 
 @contextmanager
 def balancer(upstreams):
-    """One loopback address that hands each new connection to the next of `upstreams`. None swallows it."""
+    """One loopback address that hands each new connection to the next of `upstreams`: a target, or a fault."""
 
     async def carry(reader, writer):
         with closing(writer), suppress(OSError):
@@ -192,11 +197,11 @@ def balancer(upstreams):
 
     async def serve(from_client, to_client):
         with closing(to_client), suppress(asyncio.CancelledError, OSError):
-            if upstream := next(upstreams):
+            if (upstream := next(upstreams)) == SILENCE:
+                await from_client.read()
+            elif upstream != HANG_UP:
                 from_server, to_server = await asyncio.open_connection(upstream.host, upstream.port)
                 await asyncio.gather(carry(from_client, to_server), carry(from_server, to_client))
-            else:
-                await from_client.read()
 
     with asyncio.Runner() as runner:
         listener, over = runner.run(asyncio.start_server(serve, "127.0.0.1", 0)), asyncio.Event()
@@ -250,17 +255,26 @@ def test_behind_a_round_robin_address_a_stranger_with_the_same_id_is_spared(star
         eventually(lambda: execute(our_admin, busy) and execute(their_admin, busy))
 
         assert finish(service, "leave\n") == {"told": "left", "answered": "7"}
-        assert not execute(our_admin, busy)
-    assert waited == [(1,)]
+        ours_ran_on = bool(execute(our_admin, busy))
+    assert (waited, ours_ran_on) == ([(1,)], False)
 
 
-@each(lambda spec: spec.name in ("node-pg", "node-mariadb") or spec.version == "3.4.9")
-def test_when_a_cancel_gets_no_answer_the_connection_is_replaced(start, targets, spec):
-    target, engine = targets[spec.dialect], ENGINES[spec.dialect]
-    sql = f"SELECT {engine.sleep(1000)}"
-    # Only the second connection, the cancel's, is swallowed: it might still arrive when the query has long ended.
-    upstreams = itertools.chain([target, None], taken := itertools.repeat(target, 5))
+@pytest.mark.parametrize(("name", "fault", "later"), [("node-pg", SILENCE, 1), ("node-mariadb", HANG_UP, 2)])
+def test_after_a_cancel_that_failed_the_connection_is_replaced(start, targets, name, fault, later):
+    """The fault meets the second connection, the cancel's. Later come any that resend it, and the replacement."""
+    [spec] = catalog.choose(name)
+    target, sql = targets[spec.dialect], f"SELECT {ENGINES[spec.dialect].sleep(3000)}"
+    upstreams = itertools.chain([target, fault], unused := itertools.repeat(target, 10))
     with balancer(upstreams) as port, start(spec, "directed", replace(target, port=port), sql=sql) as service:
         service.stdout.readline()
         assert finish(service, "leave\n") == {"told": "left", "answered": "7"}
-    assert len(list(taken)) == 4
+    assert 10 - len(list(unused)) == later
+
+
+@each(lambda spec: spec.name not in LAYERS)
+def test_a_failure_to_connect_goes_to_the_caller(start, targets, spec):
+    wrong = replace(targets[spec.dialect], password="wrong")
+    with balancer(iter([HANG_UP, wrong])) as port, start(spec, "turnedAway", replace(wrong, port=port)) as service:
+        hung_up, refused = finish(service)
+    assert hung_up != "resolved"
+    assert "password" in refused

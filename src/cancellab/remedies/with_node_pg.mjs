@@ -36,8 +36,14 @@ async function connect(config) {
     ? { path: `${host}/.s.PGSQL.${port}` }
     : { host: client.connection.stream.remoteAddress, port };
   const target = { address, host, pid, secret, ssl: ssl && { ...ssl, key: ssl.key } }; // pg hides the key from a spread
+
+  function query(text, values) {
+    if (text.submit) throw new TypeError("A cursor or a stream would outlive its turn on the connection.");
+    return client.query(text, values);
+  }
+
   return {
-    query: (text, values) => client.query(text, values),
+    query,
     cancel: (deadline) => sendCancelRequest(target, deadline),
     rollBack: () => client.query(status === "I" ? "SELECT 1" : "ROLLBACK"), // a needless one is logged as a warning
     inTransaction: () => status !== "I",

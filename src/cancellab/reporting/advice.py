@@ -79,7 +79,7 @@ def _by_default(stack: Stack) -> list[str]:
 
 def _of_its_own_cancel(stack: Stack) -> list[str]:
     return [
-        f"Its own cancel, aimed at a query's end, killed the next query in {wording.innocents_killed([cell])}: {cell.case}."
+        f"In the case {cell.case}, its own cancel killed the next query in {wording.innocents_killed([cell])}."
         for cell in stack.alarms.get("innocent-killed", [])
         if "library" in cell.factors
     ]
