@@ -5,15 +5,18 @@ import { getEventListeners } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 
 const [subject, scenario, json] = process.argv.slice(2);
-const { dialect, account, table, ...settings } = JSON.parse(json);
+const { dialect, account, url, table, ...settings } = JSON.parse(json);
 const remedy = await import(`./with_${subject.replaceAll("-", "_")}.mjs`);
 const postgres = dialect === "postgres";
+const CONFIG =
+  { "postgres-js": { url }, "node-mariadb": { ...account, allowPublicKeyRetrieval: true } }[subject] ??
+  (postgres ? { connectionString: url } : { uri: url });
 
 // Each stack's own way, behind one shape: query and transaction resolve to rows, and `?` is a bound parameter.
 async function open(name, max) {
   if (subject.startsWith("kysely")) {
     const { sql } = await import("kysely");
-    const db = remedy.open(account, { max });
+    const db = remedy.open(CONFIG, { max });
     const on = (db) => async (text, values = [], signal) =>
       (await sql(text.split("?"), ...values).execute(db, { signal })).rows;
     const transaction = (work, signal) => db.transaction().execute((trx) => work((t, v) => on(trx)(t, v, signal)));
@@ -23,8 +26,7 @@ async function open(name, max) {
     const { EntitySchema } = await import("@mikro-orm/core");
     const properties = { id: { type: "number", primary: true }, balance: { type: "number" } };
     const entities = [new EntitySchema({ name: "Account", tableName: table, properties })];
-    const { database: dbName, ...rest } = account;
-    const orm = await remedy.open({ ...rest, dbName, entities, ensureDatabase: false, contextName: name }, { max });
+    const orm = await remedy.open({ clientUrl: url, entities, ensureDatabase: false, contextName: name }, { max });
     return {
       db: orm,
       Account: entities[0],
@@ -33,7 +35,7 @@ async function open(name, max) {
       close: () => orm.close(),
     };
   }
-  const db = remedy.open({ ...account, ...(subject === "node-mariadb" && { allowPublicKeyRetrieval: true }) }, { max });
+  const db = remedy.open(CONFIG, { max });
   const rowsOf = (result) => (subject === "node-mysql2" ? result[0] : (result.rows ?? result));
   const numbered = (text, n = 0) => (postgres ? text.replaceAll("?", () => `$${++n}`) : text);
   return {

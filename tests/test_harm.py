@@ -71,6 +71,6 @@ def test_a_second_account_is_not_made_on_someone_elses_server(measure):
 
 def test_the_chapter_states_what_was_found(study):
     text = " ".join(harm.findings(study))
-    assert "killed the next query in 0 of 250" in text
+    assert "Awaited before the connection was reused, such cancels killed the next query in 0 of " in text
     assert "mysql-connector" in text
     assert "after connecting" in harm.phases(study)

@@ -11,7 +11,7 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
 
 import pytest
-from support import ROOT, SHORT, eventually, median, one, settings, summary
+from support import ROOT, SHORT, eventually, median, one, settings, summary, url_with_password
 
 from cancellab import remedies
 from cancellab.servers.engine import execute
@@ -79,7 +79,8 @@ def start(tmp_path_factory):
         if spec not in folders:
             folders[spec] = install(spec)
         account = {key: getattr(target, key) for key in ("host", "port", "user", "password", "database")}
-        given = json.dumps({"dialect": spec.dialect, "account": account, **more})
+        url = url_with_password(replace(target, options={}))
+        given = json.dumps({"dialect": spec.dialect, "account": account, "url": url, **more})
         command = [npm.node(), folders[spec] / "node_user.mjs", spec.name, scenario, given]
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
         with subprocess.Popen(command, text=True, **pipes) as service:

@@ -62,7 +62,7 @@ export function createPool(connect, { max = 10, idleMs = 60_000, trace = (_, sen
     }
   }
 
-  // Commits if `work(query)` and all of its statements succeed. A failed statement fails it, even if `work` catches that.
+  // Commits only if `work(query)` and all of its statements succeed, even those whose errors `work` catches.
   async function transaction(work, { signal } = {}) {
     const lease = borrow();
     const query = (statement, values) => lease.query(statement, values, { signal, vital: true });

@@ -178,8 +178,9 @@ def source(file: Path, anchor: str = "") -> Html:
 
 def printed(file: Path, anchor: str) -> Html:
     """A file to be copied, whole and under its name."""
-    shown = Html('<div class="printed" id="{}"><p><code>{}</code></p><div tabindex="0">{}</div></div>')
-    return shown.format(anchor, file.name, _listing(file))
+    shown = Html('<div class="printed" id="{}"><p><code>{}</code> {}</p><div tabindex="0">{}</div></div>')
+    length = wording.counted(len(file.read_bytes().splitlines()), "line")
+    return shown.format(anchor, file.name, small(length), _listing(file))
 
 
 def _listing(file: Path) -> Html:

@@ -145,6 +145,8 @@ RACE = Part(
             "the race, with the query builder's 'cancel query' strategy",
             ("kysely-pg", "kysely-mysql2", "mikro-orm"),
             "cancel-aware",
+            strategy="cancel query",
+            control=True,
         ),
         *(
             replace(_case(f"race-far{tail}", words, ("psycopg", "pymysql"), **how), factors=FAR)

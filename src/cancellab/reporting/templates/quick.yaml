@@ -7,8 +7,8 @@ starvation:
 pipeline:
   cases: [warm, "warm:guarded", A, "A:cancel-at-once", "A:guarded", four-behind, write, sync-shared, block-await]
 harm:
-  cases: [insert-autocommit, insert-commit, next-borrower-bare, race, race-remedy, race-forgotten, by-timeout]
-  races: 50
+  cases: [insert-autocommit, insert-commit, next-borrower-bare, race-remedy, race-forgotten, by-timeout]
+  races: 40
 workers:
   cases: [queued, running-message, check-costs, loop-chunks-4096, search-drop-queued]
 pooler:

@@ -1,5 +1,5 @@
 // A Node subject's loop: obey commands on standard input, and report stamped events.
-// Arguments: ADAPTER ENVIRONMENT PACKAGES REMEDY. PACKAGES is a JSON object from package name to its folder in node_modules.
+// Arguments: ADAPTER ENVIRONMENT PACKAGES REMEDY. PACKAGES is JSON, from a package's name to its folder in node_modules.
 
 import { readFileSync } from "node:fs";
 import { registerHooks } from "node:module";

@@ -12,7 +12,8 @@ export default async function (load, version, loadRemedy) {
     const { options, ...account } = postgresOptions(target);
     const config = { ...account, connection: options ? { options } : {} };
     if (factors.remedy) {
-      return throughRemedy(await loadRemedy(), config, { pool_size }, { route: "cancel request", rowsOf: (rows) => rows });
+      const how = { route: "cancel request", rowsOf: (rows) => rows };
+      return throughRemedy(await loadRemedy(), config, { pool_size }, how);
     }
     const pool = postgres({
       ...config,
