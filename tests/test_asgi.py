@@ -1,10 +1,10 @@
-"""The middleware's own logic. The real frameworks run in the `http` experiment's tests."""
+"""The middleware's own logic. The other test_asgi files run it on real frameworks and servers."""
 
 import asyncio
 
 import pytest
 
-from cancellab.recipes.asgi import CancelOnDisconnect, cancelling, interrupting
+from cancellab.recipes.asgi import CancelOnDisconnect, ClientGone, cancelling, interrupting
 
 END = {"type": "http.response.body", "body": b""}
 
@@ -76,3 +76,71 @@ def test_interrupting_does_nothing_outside_the_middleware():
     with interrupting(pytest.fail):
         answer = 1
     assert answer == 1
+
+
+def test_nested_blocks_end_together_and_leave_the_task_uncancelled():
+    seen = []
+
+    async def app(scope, receive, send):
+        try:
+            async with cancelling(), cancelling():
+                await asyncio.sleep(5)
+        except ClientGone:
+            seen.append(asyncio.current_task().cancelling())
+
+    serve(app)
+    assert seen == [0]
+
+
+def test_someone_elses_cancel_is_not_swallowed():
+    async def app(scope, receive, send):
+        async with cancelling():
+            try:
+                await asyncio.sleep(5)
+            finally:
+                asyncio.current_task().cancel()
+
+    with pytest.raises(asyncio.CancelledError):
+        serve(app)
+
+
+def test_a_block_is_cancelled_once_the_task_that_it_awaits_is_done():
+    steps = []
+
+    async def app(scope, receive, send):
+        task = asyncio.create_task(asyncio.sleep(0.1, "shared"))
+        async with cancelling():
+            steps.append(await task)
+            await asyncio.sleep(5)
+            steps.append("ran on")
+
+    serve(app)
+    assert steps == ["shared"]
+
+
+def test_a_real_error_beside_client_gone_is_raised():
+    async def app(scope, receive, send):
+        await asyncio.sleep(0.05)
+        raise ExceptionGroup("", [ClientGone(), KeyError()])
+
+    with pytest.raises(ExceptionGroup) as raised:
+        serve(app)
+    assert [type(error) for error in raised.value.exceptions] == [KeyError]
+
+
+def test_the_loops_own_task_factory_still_makes_every_task():
+    made, started = [], []
+
+    def factory(loop, coroutine):
+        made.append(task := asyncio.Task(coroutine, loop=loop))
+        return task
+
+    async def app(scope, receive, send):
+        started.append(asyncio.create_task(asyncio.sleep(0)))
+
+    async def run():
+        asyncio.get_running_loop().set_task_factory(factory)
+        await CancelOnDisconnect(app)({"type": "http", "method": "GET"}, asyncio.Event().wait, None)
+
+    asyncio.run(run())
+    assert started[0] in made

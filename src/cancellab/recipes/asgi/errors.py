@@ -1,0 +1,40 @@
+"""Tell the errors that a cancel causes from the handler's own."""
+
+from collections.abc import Callable
+
+POSTGRES_CANCELLED, MYSQL_INTERRUPTED = "57014", 1317
+CLIENT_CLOSED_REQUEST = 499  # the status that nginx logs
+
+
+class ClientGone(Exception):
+    """Ends a handler in the ordinary way, so that its clean-up runs. The middleware swallows it."""
+
+
+def without(error: BaseException, expected: Callable[[BaseException], bool]) -> BaseException | None:
+    """What is left of `error`, which may be a group, once ClientGone and the expected errors are taken out."""
+
+    def is_taken_out(part: BaseException) -> bool:
+        return isinstance(part, ClientGone) or expected(part)
+
+    if isinstance(error, BaseExceptionGroup):
+        taken_out, rest = error.split(is_taken_out)
+        return rest if taken_out else error
+    return None if is_taken_out(error) else error
+
+
+def is_cancelled_statement(error: BaseException) -> bool:
+    """The driver's error, or its wrapper. An error that the app raised from it is the app's own."""
+    if _is_a(error, "DBAPIError") or type(error).__module__ == "django.db.utils":
+        error = getattr(error, "orig", None) or error.__cause__ or error
+    if POSTGRES_CANCELLED in (getattr(error, "sqlstate", None), getattr(error, "pgcode", None)):
+        return True
+    return _is_a(error, "DatabaseError") and error.args[:1] == (MYSQL_INTERRUPTED,)
+
+
+def is_lost_connection(error: BaseException) -> bool:
+    return _is_a(error, "OperationalError") or _is_a(error, "InterfaceError")
+
+
+def _is_a(error: BaseException, class_name: str) -> bool:
+    """By name: every driver has its own classes, and the DB-API fixes what they are called."""
+    return any(kind.__name__ == class_name for kind in type(error).__mro__)

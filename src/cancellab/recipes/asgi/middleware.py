@@ -1,0 +1,122 @@
+"""Notice that a client has left, and tell its request's blocks."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable, Collection, MutableMapping
+from contextlib import suppress
+from typing import Any
+
+from cancellab.recipes.asgi import for_django, for_starlette, interruption
+from cancellab.recipes.asgi.errors import CLIENT_CLOSED_REQUEST
+from cancellab.recipes.asgi.lineage import follow_tasks
+from cancellab.recipes.asgi.sharing import has_shared_task
+from cancellab.recipes.asgi.visit import Visit, current
+
+Message = MutableMapping[str, Any]
+Receive = Callable[[], Awaitable[Message]]
+Send = Callable[[Message], Awaitable[None]]
+App = Callable[[Message, Receive, Send], Awaitable[None]]
+
+SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
+CLEAN_UP_S = 1.0
+_BODIES = ("http.response.body", "http.response.pathsend", "http.response.zerocopysend")
+
+logger = logging.getLogger("cancellab.recipes")
+
+
+class CancelOnDisconnect:
+    """ASGI middleware that ends a handler's `cancelling` and `interrupting` blocks when its client leaves.
+
+    Only those blocks: cancelled at an arbitrary await, frameworks skip their dependencies' clean-up.
+    Only for `methods`: a handler that is part-way through a write had better finish it.
+    And only in the request's own tasks and threads, until it is answered, so background work is left alone.
+    """
+
+    def __init__(self, app: App, methods: Collection[str] = SAFE_METHODS) -> None:
+        self._app, self._methods = app, {method.upper() for method in methods}
+
+    async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http" or scope["method"] not in self._methods:
+            return await self._app(scope, receive, send)
+        follow_tasks()
+        for_starlette.adapt_if_used()
+        for_django.adapt_if_used()
+        visit = Visit()
+        visit.tasks.update(filter(None, [asyncio.current_task()]))
+        exchange = _Exchange(visit, receive, send)
+        watcher = asyncio.create_task(exchange.watch())
+        token = current.set(visit)
+        try:
+            await self._app(scope, exchange.receive, exchange.send)
+        except BaseException as error:
+            if (rest := visit.apart_from_leaving(error)) is error:
+                raise
+            if rest is not None:
+                raise rest from None
+            logger.debug("the client left", exc_info=error)
+        else:
+            return
+        finally:
+            visit.over = True
+            watcher.cancel()
+            current.reset(token)
+        await exchange.sign_off()
+
+
+class _Exchange:
+    """One request's messages, on their way between the server and the app."""
+
+    def __init__(self, visit: Visit, receive: Receive, send: Send) -> None:
+        self._visit, self._receive, self._send = visit, receive, send
+        self._inbox: asyncio.Queue[Message | Exception] = asyncio.Queue(1)  # so that a large body is not read ahead
+        self._started = False
+        self._carried_on = asyncio.Event()
+
+    async def watch(self) -> None:
+        last: Message | Exception
+        try:
+            while (last := await self._receive())["type"] != "http.disconnect":
+                await self._inbox.put(last)
+            # Servers also say "disconnect" once the response is complete.
+            if not self._visit.over and not has_shared_task(self._visit):
+                await self._stop_blocks()
+        except Exception as error:
+            last = error
+        while True:
+            await self._inbox.put(last)
+
+    async def receive(self) -> Message:
+        if isinstance(message := await self._inbox.get(), Exception):
+            raise message
+        return message
+
+    async def send(self, message: Message) -> None:
+        self._started = self._started or message["type"] == "http.response.start"
+        if self._visit.gone:
+            self._carried_on.set()
+        if message["type"] in _BODIES and not message.get("more_body"):
+            await self._visit.answer()
+        await self._send(message)
+
+    async def sign_off(self) -> None:
+        """Nobody reads this, but middleware further out takes a missing response for an error."""
+        if not self._started:
+            with suppress(OSError):  # how some servers say that the client has left
+                await self._send({"type": "http.response.start", "status": CLIENT_CLOSED_REQUEST, "headers": []})
+                await self._send({"type": "http.response.body", "body": b""})
+
+    async def _stop_blocks(self) -> None:
+        """Returns when the app may hear of the disconnect.
+
+        Django, and Starlette in a stream, then cancel the task. That would break off a driver's cancel request or
+        the rollback after it. So a stopped block gets time to end first, unless the app carries on sending.
+        """
+        visit = self._visit
+        was_in_a_block = visit.leave()
+        if was_in_a_block and (self._started or visit.framework_cancels):
+            with suppress(TimeoutError):
+                async with asyncio.timeout(interruption.PATIENCE_S + CLEAN_UP_S):
+                    while visit.in_a_block and not self._carried_on.is_set():
+                        await asyncio.sleep(0.05)
+                async with asyncio.timeout(CLEAN_UP_S):
+                    await self._carried_on.wait()

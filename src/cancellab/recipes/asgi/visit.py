@@ -1,0 +1,96 @@
+"""One request, as its blocks see it.
+
+A visit is open until the app has answered or the request has ended. If the client leaves while it is open, its
+running blocks are stopped and no other starts. Once it is over, a block that was not yet stopped is left alone.
+"""
+
+import asyncio
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, Protocol
+from weakref import WeakSet
+
+from cancellab.recipes.asgi.errors import ClientGone, without
+
+LEFT = "the client left"  # the message of our own task.cancel()
+
+
+class Block(Protocol):
+    def stop(self) -> None:
+        """The client has left. Called at most once, on the event loop, and never after the block has ended."""
+
+    async def spare(self) -> None:
+        """The app has answered all the same. Returns when no cancel can reach what it does next."""
+
+
+class Visit:
+    def __init__(self) -> None:
+        self.gone = self.answered = self.over = False
+        self.framework_cancels = False  # it will cancel the handler's task, once it hears of the disconnect
+        self.tasks: WeakSet[asyncio.Task[Any]] = WeakSet()  # those that work for this client alone
+        self.tasks_starting = 0  # an eager task runs before it can be listed
+        self._blocks: set[Block] = set()
+        self._lock = threading.RLock()  # reentrant: collecting a generator may end a block anywhere
+
+    @property
+    def in_a_block(self) -> bool:
+        return bool(self._blocks)
+
+    @contextmanager
+    def running(self, block: Block) -> Iterator[None]:
+        """A block is either refused or listed, in one step, so none is stopped that will not also end."""
+        with self._lock:
+            if self.gone:
+                raise ClientGone
+            self._blocks.add(block)
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._blocks.discard(block)
+
+    def leave(self) -> bool:
+        """Whether there was a block to stop."""
+        with self._lock:
+            self.gone = True
+            for block in (blocks := list(self._blocks)):
+                block.stop()
+        return bool(blocks)
+
+    async def answer(self) -> None:
+        if self.over:
+            return
+        self.answered = self.over = True
+        if self.gone:
+            for block in list(self._blocks):
+                await block.spare()
+
+    def apart_from_leaving(self, error: BaseException) -> BaseException | None:
+        """What is left to report of `error`. ClientGone is a real error to a client that is still there."""
+        if not self.gone:
+            return error
+        # Our cancel escapes its block if that is in a generator, and suspended at a yield.
+        return without(error, lambda part: isinstance(part, asyncio.CancelledError) and part.args == (LEFT,))
+
+
+current: ContextVar[Visit | None] = ContextVar("cancellab_visit", default=None)
+
+
+def open_visit() -> Visit | None:
+    """The unanswered request that the calling code works for, if any."""
+    visit = current.get()
+    if visit is None or visit.over:
+        return None
+    try:
+        task = asyncio.current_task()
+    except RuntimeError:  # a thread, which has the context of the task that waits for it
+        return visit
+    return visit if task in visit.tasks or visit.tasks_starting else None
+
+
+def is_only_leaving(error: BaseException) -> bool:
+    """Whether `error` says nothing but that this request's client has left."""
+    visit = current.get()
+    return visit is not None and visit.apart_from_leaving(error) is None
