@@ -158,6 +158,13 @@ class TestConnection(Fixtures):
 
 
 class TestEntering:
+    @pytest.fixture
+    def eager_switching(self):
+        usual_s = sys.getswitchinterval()
+        sys.setswitchinterval(1e-5)
+        yield
+        sys.setswitchinterval(usual_s)
+
     def test_no_cancel_outlives_its_block_wherever_the_client_leaves(self):
         """The handler's thread is held at each line in turn, from entering to leaving, while the client leaves."""
         cancels, ended = [], []
@@ -192,7 +199,7 @@ class TestEntering:
         assert cancels
         assert not any(cancels)
 
-    def test_no_cancel_outlives_its_block_in_a_tight_loop(self):
+    def test_no_cancel_outlives_its_block_in_a_tight_loop(self, eager_switching):
         late = []
 
         async def trial():
@@ -211,7 +218,7 @@ class TestEntering:
             return await request(handler, spinning.is_set)
 
         async def trials():
-            return {type(await trial()) for _ in range(200)}
+            return {type(await trial()) for _ in range(400)}
 
         assert asyncio.run(trials()) == {ClientGone}
         time.sleep(0.15)
