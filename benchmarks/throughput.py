@@ -1,4 +1,4 @@
-"""What each recipe costs when nothing is cancelled, beside its bare driver on the same pool."""
+"""What each recipe costs when nothing is cancelled, beside its bare driver."""
 
 import asyncio
 import statistics
@@ -27,20 +27,21 @@ def run() -> Iterator[Result]:
 
 
 async def measure(stack: Stack) -> Result:
-    """Medians over interleaved rounds."""
+    """Medians over interleaved rounds. The bare driver has a pool of its own, which no recipe has touched."""
+    untouched = Stack(stack.name, stack.target, stack.size, stack.autocommit)
 
     def work(connection: Any) -> Any:
         return stack.execute(connection, QUERY)
 
     async def awaited() -> None:
-        async with stack.borrow() as connection:
+        async with untouched.borrow() as connection:
             await work(connection)
 
     def blocking() -> None:
-        with stack.borrow() as connection:
+        with untouched.borrow() as connection:
             work(connection)
 
-    async with stack:
+    async with stack, untouched:
         queries: list[Query] = [lambda: stack.safe.run(work)]
         # The bare driver, and the least that any recipe must add to it: a task or a thread of the work's own.
         if stack.threaded:

@@ -2,15 +2,19 @@
 
 import asyncio
 import itertools
+import threading
 from contextlib import ExitStack, closing
 from dataclasses import replace
 
 import pytest
 from recipe_support import ON_MYSQL, RoundRobin, insert, only, relaying
 
+from benchmarks.stacks import Stack
 from benchmarks.torture.bank import AT_THE_GATE
+from benchmarks.torture.scripts import run, statements
 from cancellab.recipes import resending
 from cancellab.runner.relay import Relay
+from cancellab.servers import pgbouncer
 from cancellab.servers.engine import execute
 from cancellab.servers.server import ENGINES
 from cancellab.servers.throwaway import Throwaway
@@ -56,6 +60,35 @@ async def test_kill_spares_a_stranger_with_the_same_id_on_another_server(lab, ot
             assert await strangers_sleep == [(0,)]
     assert (next_session == session) == (address_leads_to == "both")
     assert lab.auditor.stored() == set()
+
+
+@only(["pymysql"])
+async def test_kill_spares_a_stranger_who_has_the_same_id_after_a_restart(name):
+    release = threading.Event()
+    with Throwaway(MYSQL) as throwaway:
+        target = throwaway.ready()
+        connect_until(target, 30).close()
+        async with Stack(name, target, 1, autocommit=True) as stack:
+            stack.safe.patience_s = 0.3
+            [(session,)] = await run(stack, statements("SELECT CONNECTION_ID()"))
+            task = asyncio.create_task(stack.safe.run(lambda connection: release.wait(25)))
+            await asyncio.sleep(1.2)  # a throwaway stores its new account within a second
+            await asyncio.to_thread(throwaway.restart)
+            with closing(connect_until(target, session)) as stranger:
+                assert stranger.thread_id() == session
+                task.cancel()
+                assert await asyncio.to_thread(execute, stranger, "SELECT SLEEP(0.8)") == [(0,)]
+            release.set()
+
+
+@only(["psycopg-by-pid"])
+async def test_behind_a_pooler_the_pid_route_falls_back_on_the_cancel_request(lab, throwaways):
+    pooler = pgbouncer.Pooler(pgbouncer.install(), throwaways["postgres"].process.folder)
+    with pooler.in_front_of(lab.target, "transaction", 3) as target:
+        async with lab.open(target=target):
+            (await lab.start_until_at_the_gate(insert(1), AT_THE_GATE)).cancel()
+            await lab.until_nothing_is_left()
+            assert not any("pg_cancel_backend" in what for *_, what in lab.auditor.sessions())
 
 
 @only([*ON_MYSQL, "psycopg-by-pid"])

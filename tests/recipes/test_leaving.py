@@ -6,11 +6,12 @@ import time
 
 import anyio
 import pytest
-from recipe_support import AWAITED, ON_MYSQL, insert, only, until
+from recipe_support import AWAITED, ON_MYSQL, insert, only, relaying, until
 
 from benchmarks.torture.bank import AT_THE_GATE, WAITS
 from benchmarks.torture.scripts import Nested, Pause, statements
 from cancellab.recipes import Closed
+from cancellab.runner.relay import Relay
 
 
 async def test_cancelled_work_stops_rolls_back_and_keeps_its_connection(lab):
@@ -130,6 +131,24 @@ async def test_closing_stops_calls_in_flight_and_refuses_more(lab):
             with pytest.raises(Closed):
                 await call
     assert lab.auditor.stored() == set()
+
+
+@only(["psycopg", "pymysql"])
+async def test_closing_waits_for_a_commit_under_way_and_its_caller_hears_of_it(lab):
+    def script():
+        yield insert(1)
+        worked.set()
+        return "saved"
+
+    worked = threading.Event()
+    with relaying(Relay(lab.target, 300)) as (target, _):
+        async with lab.open(target=target, control_target=lab.target) as stack:
+            task = asyncio.create_task(lab.run_script(script()))
+            await until(worked.is_set)
+            await asyncio.sleep(0.1)
+            await stack.safe.close()
+            assert await task == "saved"
+    assert lab.auditor.stored() == {1}
 
 
 @pytest.mark.parametrize("caller_has_left", [False, True])

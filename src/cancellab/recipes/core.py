@@ -5,7 +5,7 @@ import logging
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine
 from contextvars import ContextVar
-from typing import Any, Generic, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
 from cancellab.recipes.controls import Controls
 from cancellab.recipes.errors import Closed
@@ -103,7 +103,8 @@ class Recipe(ABC, Generic[C]):
         self._closed = True
         await self._stop_everything()
 
-    async def _run(self, work: Callable[[C], Any]) -> Any:
+    async def run(self, work: Callable[[C], Any]) -> Any:
+        """Run `work` on a pooled connection, commit, and return what it returned."""
         loop = asyncio.get_running_loop()
         if loop is not self._loop:
             await self._adopt_loop()
@@ -257,9 +258,9 @@ class AsyncRecipe(Recipe[C]):
 
     work_is_awaited = True
 
-    async def run(self, work: Callable[[C], Awaitable[T]]) -> T:
-        result: T = await self._run(work)
-        return result
+    if TYPE_CHECKING:
+
+        async def run(self, work: Callable[[C], Awaitable[T]]) -> T: ...
 
     def spawn(self, step: Coroutine[Any, Any, None]) -> asyncio.Future[None]:
         return asyncio.Task(step)

@@ -5,8 +5,8 @@ from typing import Any
 
 from cancellab.recipes.controls import Controls
 from cancellab.recipes.core import AsyncRecipe
-from cancellab.recipes.sessions.mysql import MySQLSession
-from cancellab.recipes.sessions.of_pymysql import async_controls, async_session_class
+from cancellab.recipes.sessions.mysql import MySQLSession, watched_session
+from cancellab.recipes.sessions.of_pymysql import async_controls, async_session
 from cancellab.recipes.slots import UNLIMITED, Limits
 
 
@@ -20,6 +20,7 @@ class AsyncCancelSafe(AsyncRecipe[Any]):
     ) -> None:
         super().__init__(patience_s)
         self._pool, self._limits = pool, Limits(timeout_s)
+        self._release_starts_a_task = type(pool).__module__ == "aiomysql.pool"
         self.controls = async_controls(connect)
 
     def size(self) -> int:
@@ -32,10 +33,15 @@ class AsyncCancelSafe(AsyncRecipe[Any]):
         return await self._pool.acquire()
 
     def session_of(self, connection: Any) -> MySQLSession:
-        return async_session_class(connection).of(connection, self.controls)
+        return watched_session(connection, async_session, self.controls)
 
     async def checkin(self, connection: Any) -> None:
-        self._pool.release(connection)  # what it returns only wakes other borrowers
+        pool = self._pool
+        if self._release_starts_a_task and not (pool._cond._waiters or pool._closing or connection.closed):
+            pool._used.remove(connection)  # all that release() would do, when there is nobody for its task to wake
+            pool._free.append(connection)
+        else:
+            pool.release(connection)
 
     async def discard(self, connection: Any) -> None:
         connection.close()

@@ -1,6 +1,5 @@
 """Cancel-safe queries on an asyncpg pool."""
 
-import asyncio
 from contextlib import suppress
 from typing import Any
 
@@ -33,17 +32,12 @@ class AsyncCancelSafe(AsyncRecipe[Any]):
         return AsyncpgSession(connection._con, self._autocommit)
 
     async def checkin(self, connection: Any) -> None:
-        try:
-            await self._pool.release(connection)
-        except asyncio.CancelledError:  # the pool shields its reset, which a silent server would never answer
-            _terminate(connection)
-            raise
+        # As pool.release(), but without its shield: that costs a task, and no reset on a silent server could be ended.
+        if connection._con is not None:
+            connection._con._on_release()
+            await connection._holder.release(None)
 
     async def discard(self, connection: Any) -> None:
-        _terminate(connection)
+        with suppress(InterfaceError):  # a lost connection has already left the pool
+            connection.terminate()
         await self._pool.release(connection)
-
-
-def _terminate(connection: Any) -> None:
-    with suppress(InterfaceError):  # it has left our hands already
-        connection.terminate()

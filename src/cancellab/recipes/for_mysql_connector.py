@@ -5,7 +5,7 @@ from typing import Any
 
 from cancellab.recipes.controls import Control, Controls
 from cancellab.recipes.core import AsyncRecipe
-from cancellab.recipes.sessions.mysql import MySQLControl
+from cancellab.recipes.sessions.mysql import MySQLControl, MySQLSession, watched_session
 from cancellab.recipes.sessions.of_mysql_connector import ConnectorSession
 from cancellab.recipes.slots import Limits
 
@@ -56,8 +56,8 @@ class AsyncCancelSafe(AsyncRecipe[Any]):
         lent.close = _stay_open
         return lent
 
-    def session_of(self, connection: Any) -> ConnectorSession:
-        return ConnectorSession.of(connection._cnx, self.controls)
+    def session_of(self, connection: Any) -> MySQLSession:
+        return watched_session(connection._cnx, ConnectorSession, self.controls)
 
     async def checkin(self, connection: Any) -> None:
         del connection.close

@@ -1,5 +1,7 @@
 """Cancel-safe queries on a psycopg_pool pool, async or in threads. Needs psycopg 3.2 or newer."""
 
+from __future__ import annotations
+
 from typing import Any
 
 from psycopg import AsyncConnection, Connection

@@ -7,6 +7,7 @@ from sqlalchemy.pool import Pool, PoolProxiedConnection
 
 from cancellab.recipes.controls import Control, Controls
 from cancellab.recipes.queue_pool import QueuePoolRecipe
+from cancellab.recipes.sessions.mysql import MySQLSession, watched_session
 from cancellab.recipes.sessions.of_pymysql import PyMySQLControl, PyMySQLSession
 
 
@@ -23,5 +24,5 @@ class ThreadedCancelSafe(QueuePoolRecipe):
 
         self.controls = Controls(open_control, PyMySQLControl(connect(), self.threads))
 
-    def session_of(self, connection: PoolProxiedConnection) -> PyMySQLSession:
-        return PyMySQLSession.of(connection.dbapi_connection, self.controls)
+    def session_of(self, connection: PoolProxiedConnection) -> MySQLSession:
+        return watched_session(connection.dbapi_connection, PyMySQLSession, self.controls)

@@ -12,7 +12,8 @@ from sqlalchemy.pool import PoolProxiedConnection
 from cancellab.recipes import queue_pool
 from cancellab.recipes.core import AsyncRecipe
 from cancellab.recipes.sessions.base import Session
-from cancellab.recipes.sessions.of_pymysql import async_controls, async_session_class
+from cancellab.recipes.sessions.mysql import watched_session
+from cancellab.recipes.sessions.of_pymysql import async_controls, async_session
 from cancellab.recipes.sessions.of_sqlalchemy import SQLAlchemySession, note_error
 from cancellab.recipes.slots import Limits
 
@@ -47,7 +48,7 @@ class AsyncCancelSafe(AsyncRecipe[AsyncConnection]):
         if control is None or control.pool is engine.pool:
             raise ValueError("on MySQL, pass a second engine as `control`: KILL QUERY cannot wait for this pool")
         controls = self.controls = async_controls(partial(_take_from, control))
-        return lambda connection: async_session_class(connection).of(connection, controls)
+        return lambda connection: watched_session(connection, async_session, controls)
 
     def size(self) -> int:
         return queue_pool.size_of(self._engine.pool)

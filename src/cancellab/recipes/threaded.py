@@ -11,7 +11,7 @@ from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from contextvars import copy_context
 from functools import partial
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from cancellab.recipes.core import C, Recipe
 from cancellab.recipes.lease import Lease
@@ -84,9 +84,9 @@ class ThreadedRecipe(Recipe[C]):
         super().__init__(patience_s)
         self.threads = Threads()
 
-    async def run(self, work: Callable[[C], T]) -> T:
-        result: T = await self._run(work)
-        return result
+    if TYPE_CHECKING:
+
+        async def run(self, work: Callable[[C], T]) -> T: ...
 
     def spawn(self, step: Coroutine[Any, Any, None]) -> asyncio.Future[None]:
         return self.threads.run(partial(copy_context().run, run_through, step))

@@ -187,6 +187,6 @@ def _listing(file: Path) -> Html:
     return code(file.read_text(encoding="utf-8"), "js" if file.suffix == ".mjs" else "python")
 
 
-def recipes(pattern: str = "[b-z]*.py") -> Html:
-    files = sorted((PACKAGE / "recipes").glob(pattern))
+def recipes(*patterns: str) -> Html:
+    files = [file for pattern in patterns for file in sorted((PACKAGE / "recipes").glob(pattern))]
     return together(*map(source, files))

@@ -9,7 +9,7 @@ import re
 from abc import abstractmethod
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, Self
+from typing import Any
 
 from cancellab.recipes.controls import Control, Controls
 from cancellab.recipes.errors import NotSent, RolledBack
@@ -47,21 +47,12 @@ class MySQLSession(Session):
     _id = 0
 
     # Since the work began
-    _lent_in_autocommit: bool | None = None
+    _status_as_lent = 0
     _statement: Any = ""  # the last that was sent
     _failed = False
     _lost: str | None = None  # why writes that seemed to succeed are gone
     _timed_out_in_transaction = False
     _may_be_half_done = False
-
-    @classmethod
-    def of(cls, connection: Any, controls: Controls) -> Self:
-        session: Self | None = getattr(connection, "_cancellab_session", None)
-        if session is None:
-            session = connection._cancellab_session = cls(connection)
-            session.watch()
-        session.controls = controls
-        return session
 
     def __init__(self, connection: Any) -> None:
         self.connection = connection
@@ -92,10 +83,14 @@ class MySQLSession(Session):
     async def read_the_rest(self) -> None: ...
 
     def in_transaction(self) -> bool:
-        return bool(self.status() & IN_TRANSACTION)
+        return self.status() & IN_TRANSACTION != 0
 
     def in_autocommit(self) -> bool:
-        return bool(self.status() & IN_AUTOCOMMIT)
+        return self.status() & IN_AUTOCOMMIT != 0
+
+    def close(self) -> None:
+        """For a connection that no pool owns."""
+        self.sever()
 
     # Watching
 
@@ -136,7 +131,7 @@ class MySQLSession(Session):
     async def begin(self) -> None:
         if not self._asked_who:
             await self._ask_who()
-        self._lent_in_autocommit = self.in_autocommit()
+        self._status_as_lent = self.status()
         if self._failed:
             self._failed = self._timed_out_in_transaction = self._may_be_half_done = False
             self._lost = None
@@ -193,7 +188,7 @@ class MySQLSession(Session):
         await self.execute("UNLOCK TABLES")  # a rollback keeps them locked
 
     def is_as_lent(self) -> bool:
-        return self.in_autocommit() == self._lent_in_autocommit
+        return self.status() & IN_AUTOCOMMIT == self._status_as_lent & IN_AUTOCOMMIT
 
     async def interrupt(self) -> None:
         await self._send_kill("QUERY")
@@ -205,6 +200,16 @@ class MySQLSession(Session):
         if self._server is None:
             raise NotSent("it is not known which server has this session")
         await self.controls.send(self._server, f"KILL {what} {self._id:d}")
+
+
+def watched_session(connection: Any, make: Callable[[Any], MySQLSession], controls: Controls) -> MySQLSession:
+    """The same one for as long as the connection lives."""
+    session: MySQLSession | None = getattr(connection, "_cancellab_session", None)
+    if session is None:
+        session = connection._cancellab_session = make(connection)
+        session.watch()
+    session.controls = controls
+    return session
 
 
 class MySQLControl(Control):
@@ -222,4 +227,4 @@ class MySQLControl(Control):
                 raise
 
     def close(self) -> None:
-        self._session.sever()
+        self._session.close()

@@ -79,10 +79,13 @@ class PyMySQLControl(MySQLControl):
 
 
 class _AsyncFamily(_Family):
+    def close(self) -> None:
+        self.connection.close()
+
     def watching(self, read: Callable[..., Awaitable[Any]]) -> Callable[..., Awaitable[Any]]:
-        async def watched(*arguments: Any) -> Any:
+        async def watched(kind: Any = None) -> Any:
             try:
-                return await read(*arguments)
+                return await (read(kind) if kind else read())
             except BaseException as error:
                 self.received_error(_code(error))
                 raise
@@ -110,6 +113,24 @@ class AsyncmySession(_AsyncFamily):
         connection.read_packet = self.watching(connection.read_packet)
         connection.connect = self.reconnecting(connection.connect)
         self.watch_commands()
+        if hasattr(connection, "_execute_text_cursor"):
+            self._watch_fast_path()
+
+    def _watch_fast_path(self) -> None:
+        """asyncmy takes its slow path while `_execute_command` is wrapped, so that steps aside for a plain cursor."""
+        connection = self.connection
+        execute, watched_command = connection._execute_text_cursor, connection._execute_command
+        attributes = vars(connection)
+
+        async def watched(sql: Any, *arguments: Any) -> Any:
+            self.sending(sql)
+            attributes.pop("_execute_command", None)
+            try:
+                return await execute(sql, *arguments)
+            finally:
+                attributes["_execute_command"] = watched_command
+
+        connection._execute_text_cursor = watched
 
     def is_open(self) -> bool:
         return bool(self.connection.connected) and not getattr(self.connection, "_stream_broken", False)
@@ -119,13 +140,12 @@ class AsyncmySession(_AsyncFamily):
         (writer.transport if writer else self.connection._transport).abort()
 
 
-def async_session_class(connection: Any) -> type[MySQLSession]:
-    return AsyncmySession if hasattr(connection, "read_packet") else AiomysqlSession
+def async_session(connection: Any) -> MySQLSession:
+    return AsyncmySession(connection) if hasattr(connection, "read_packet") else AiomysqlSession(connection)
 
 
 def async_controls(connect: Callable[[], Awaitable[Any]]) -> Controls:
     async def open_control() -> Control:
-        connection = await connect()
-        return MySQLControl(async_session_class(connection)(connection))
+        return MySQLControl(async_session(await connect()))
 
     return Controls(open_control)
