@@ -2,7 +2,7 @@
 
 Seeded calls mix cancels, the work's own timeouts and errors, procedures and nesting. Then the server crashes,
 connections are dropped, the recipe is closed under load, and an event loop ends under load. The seed fixes the
-calls, not their timing.
+calls, not their timing. Half of the services run on uvloop, as they would under uvicorn.
 """
 
 import json
@@ -53,6 +53,7 @@ def torture(
             for autocommit in (False, True):
                 orders: dict[str, object] = {"name": name, "autocommit": autocommit, "calls": calls}
                 orders |= {"patience_s": patience_s, "seed": f"{seed} {name} {autocommit}"}
+                orders["uvloop"] = autocommit == (seed % 2 == 1)
                 orders["target"] = asdict(found_bank(throwaway, target))
                 services[name, autocommit] = stack.enter_context(closing(_Service(orders, 4 * patience_s + calls)))
         for service in services.values():

@@ -15,6 +15,8 @@ from collections.abc import Iterable
 from contextlib import nullcontext, suppress
 from typing import Any
 
+import uvloop
+
 from benchmarks.stacks import Stack
 from benchmarks.torture import scripts
 from benchmarks.torture.bank import AT_THE_GATE, Auditor
@@ -185,6 +187,8 @@ class Service:
 
 def main() -> None:
     orders = json.loads(sys.stdin.readline())
+    if orders.pop("uvloop"):
+        asyncio.set_event_loop_policy(uvloop.EventLoopPolicy())
     logging.disable(logging.CRITICAL)
     Service(**orders | {"target": Target(**orders["target"])}).run()
 

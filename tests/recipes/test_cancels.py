@@ -9,13 +9,13 @@ from dataclasses import replace
 import pytest
 from recipe_support import ON_MYSQL, RoundRobin, insert, only, relaying
 
-from benchmarks.stacks import Stack
+from benchmarks.stacks import DIALECTS, Stack
 from benchmarks.torture.bank import AT_THE_GATE
 from benchmarks.torture.scripts import run, statements
 from cancellab.recipes import resending
 from cancellab.runner.relay import Relay
 from cancellab.servers import pgbouncer
-from cancellab.servers.engine import execute
+from cancellab.servers.engine import OTHER_ACCOUNT, execute
 from cancellab.servers.server import ENGINES
 from cancellab.servers.throwaway import Throwaway
 
@@ -91,6 +91,13 @@ async def test_behind_a_pooler_the_pid_route_falls_back_on_the_cancel_request(la
             assert not any("pg_cancel_backend" in what for *_, what in lab.auditor.sessions())
 
 
+@only(["psycopg-by-pid"])
+async def test_the_pid_route_stops_the_query_even_from_a_role_that_cannot_see_it(lab):
+    async with lab.open(control_target=replace(lab.target, user=OTHER_ACCOUNT)):
+        (await lab.start_until_at_the_gate(AT_THE_GATE)).cancel()
+        await lab.until_nothing_is_left()
+
+
 @only([*ON_MYSQL, "psycopg-by-pid"])
 async def test_a_lost_control_connection_is_replaced(lab):
     async with lab.open():
@@ -103,6 +110,7 @@ async def test_a_lost_control_connection_is_replaced(lab):
             await lab.until_nothing_is_left()
 
 
+@only([name for name in DIALECTS if name != "asyncpg"])  # which sends the first cancel itself
 async def test_after_a_cancel_that_may_still_arrive_the_connection_is_replaced(lab):
     async with lab.open() as stack:
         interrupt = stack.safe.interrupt
@@ -117,7 +125,7 @@ async def test_after_a_cancel_that_may_still_arrive_the_connection_is_replaced(l
         assert await lab.run(lab.session_id) != session
 
 
-@only(["psycopg", "psycopg2", "asyncpg", "pymysql", "mysql-connector"])
+@only(["psycopg", "psycopg2", "sqlalchemy-asyncpg", "pymysql", "mysql-connector"])
 async def test_cancels_that_do_nothing_are_resent_ever_more_slowly_and_then_the_session_is_ended(lab):
     sent = []
 

@@ -59,12 +59,15 @@ async def test_a_swallowed_deadlock_raises_unless_the_work_starts_again(lab, sta
     def lock(first, last):
         return f"UPDATE accounts SET balance = balance + 1 WHERE id BETWEEN {first} AND {last}"
 
+    body = f"BEGIN {insert(1)}; {lock(0, 0)}; RETURN 1; END"
+    lab.auditor.execute(f"CREATE FUNCTION IF NOT EXISTS write_and_lock() RETURNS int {body}")
     with closing(lab.auditor.engine.connect(lab.target)) as rival:
         execute(rival, "BEGIN")
         execute(rival, lock(100, 199))  # the server undoes the smaller transaction
         after = ["ROLLBACK", insert(1), insert(2)] if starts_again else [insert(2)]
         async with lab.open():
-            script = swallowing(lock(100, 100), before=[insert(1), lock(0, 0)], after=after)
+            # Answered with rows, which in some drivers do not say that a transaction is open.
+            script = swallowing(lock(100, 100), before=["SELECT write_and_lock()"], after=after)
             task = asyncio.create_task(lab.run_script(script))
             await until(lambda: any("100 AND 100" in str(what) for *_, what in lab.auditor.sessions()))
             await asyncio.to_thread(execute, rival, lock(0, 0))
@@ -197,3 +200,86 @@ async def test_on_asyncpg_the_works_own_transaction_block_is_a_savepoint(lab):
     async with lab.open():
         await lab.run(insert(1), tries_a_duplicate, insert(2))
     assert lab.auditor.stored() == {1, 2}
+
+
+@only(["asyncpg"])
+async def test_on_asyncpg_work_that_rolls_back_by_itself_is_still_in_a_transaction(lab):
+    async with lab.open():
+        roll_back = lambda connection: connection.execute("ROLLBACK")  # noqa: E731
+        (await lab.start_until_at_the_gate(roll_back, insert(1), AT_THE_GATE)).cancel()
+        await lab.run(roll_back, insert(2))
+    assert lab.auditor.stored() == {2}
+
+
+@only(["asyncpg"])
+async def test_on_asyncpg_a_transaction_block_keeps_its_isolation_level_and_readonly(lab):
+    async def in_a_block(connection):
+        async with connection.transaction(isolation="serializable", readonly=True):
+            return await connection.fetchrow(
+                "SELECT current_setting('transaction_isolation'), current_setting('transaction_read_only')"
+            )
+
+    def script():
+        settings = yield in_a_block
+        yield insert(1)
+        return tuple(settings)
+
+    async with lab.open():
+        assert await lab.run_script(script()) == ("serializable", "on")
+    assert lab.auditor.stored() == {1}
+
+
+@only(["psycopg", "psycopg-sync", "aiomysql", "mysql-connector"])
+async def test_work_that_switches_autocommit_on_does_not_do_so_for_the_next_borrower(lab):
+    async with lab.open():
+        await lab.run("SET autocommit = 1" if lab.name in ON_MYSQL else lambda own: own.set_autocommit(True))
+        with pytest.raises(Exception, match="nowhere"):
+            await lab.run(insert(1), "SELECT * FROM nowhere")
+    assert lab.auditor.stored() == set()
+
+
+@only(["psycopg", "psycopg-sync"])
+async def test_closing_a_connection_whose_pool_would_take_it_back_loses_nothing(lab):
+    async with lab.open() as stack:
+        stack.pool.close_returns = True
+        await lab.run(insert(1), lambda connection: connection.close(), insert(2))
+    assert lab.auditor.stored() == {1, 2}
+
+
+@pytest.mark.parametrize(
+    ("name", "way"), [("mysql-connector", "callproc"), ("mysql-connector", "prepared"), ("aiomysql", "second")]
+)
+async def test_a_procedure_is_known_for_one_however_it_is_called(lab, way):
+    async def call(connection):
+        cursor = await (connection.cursor(prepared=True) if way == "prepared" else connection.cursor())
+        if way == "callproc":
+            await cursor.callproc("transfer", (1, 0, 1, 10, FAILS))
+        else:
+            await cursor.execute(("DO 1; " if way == "second" else "") + f"CALL transfer(1, 0, 1, 10, {FAILS})")
+            await cursor.close()
+
+    async with lab.open():
+        with pytest.raises(RolledBack):
+            await lab.run_script(swallowing(call))
+    assert lab.auditor.unbalanced() == []
+
+
+@only(["psycopg-sync"])
+async def test_async_work_is_refused_by_a_threaded_recipe(lab):
+    async with lab.open() as stack:
+        with pytest.raises(TypeError, match="plain function"):
+            await stack.safe.run(lambda connection: asyncio.sleep(0))
+
+
+@only(["psycopg"])
+async def test_an_exception_that_counts_as_false_is_raised_all_the_same(lab):
+    class EmptyError(Exception):
+        def __len__(self):
+            return 0
+
+    async def work(connection):
+        raise EmptyError
+
+    async with lab.open():
+        with pytest.raises(EmptyError):
+            await lab.run(work)

@@ -8,6 +8,7 @@ import anyio
 import pytest
 from recipe_support import AWAITED, ON_MYSQL, insert, only, relaying, until
 
+from benchmarks.stacks import Stack
 from benchmarks.torture.bank import AT_THE_GATE, WAITS
 from benchmarks.torture.scripts import Nested, Pause, statements
 from cancellab.recipes import Closed
@@ -194,3 +195,23 @@ async def test_a_thread_that_nothing_can_stop_holds_up_neither_closing_nor_its_l
         async with stack.safe:
             await lab.run(insert(2))
     assert lab.auditor.stored() == {2}
+
+
+@only(["asyncpg"])
+async def test_on_asyncpg_work_stops_between_its_statements_too(lab):
+    async with lab.open(autocommit=True):
+        task = asyncio.create_task(lab.run(insert(1), Pause(1), insert(2)))
+        await until(lab.auditor.stored)
+        task.cancel()
+        await lab.run("SELECT 1")
+    assert lab.auditor.stored() == {1}
+
+
+@only(["psycopg"])
+async def test_nesting_in_another_recipe_that_is_merely_busy_is_not_refused(lab):
+    async with lab.open(size=2) as outer, Stack(lab.name, lab.target, 1, False) as other:
+        busy = asyncio.create_task(other.safe.run(lambda connection: asyncio.sleep(0.5)))
+        across = asyncio.create_task(outer.safe.run(lambda _: other.safe.run(lambda _: asyncio.sleep(0))))
+        await asyncio.sleep(0.2)
+        assert await lab.run(Nested(statements("SELECT 1"))) == [(1,)]
+        await asyncio.gather(busy, across)

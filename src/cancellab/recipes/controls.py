@@ -48,6 +48,8 @@ class Controls:
             control = await self._reaching(server)
             try:
                 await self._send_over(control, statement)
+            except NotSent:
+                raise
             except Exception:
                 with suppress(Exception):
                     await self._send_over(await self._reaching(server), statement)
@@ -61,8 +63,9 @@ class Controls:
     async def _send_over(self, control: Control, statement: str) -> None:
         try:
             await control.send(statement)
-        except BaseException:
-            self._drop(control)
+        except BaseException as error:
+            if not isinstance(error, NotSent):
+                self._drop(control)
             raise
         control.used_at = time.monotonic()
 

@@ -126,7 +126,8 @@ class Recipe(ABC, Generic[C]):
                 _unnest(lease, outer)
         if lease.succeeded:
             return lease.result
-        raise refusal or lease.error or Closed("the recipe was closed before the commit")
+        error = lease.error if refusal is None else refusal
+        raise Closed("the recipe was closed before the commit") if error is None else error
 
     def _abandon(self, lease: Lease) -> None:
         if lease.left:
@@ -164,14 +165,14 @@ class Recipe(ABC, Generic[C]):
             if not lease.enter(WORKING):
                 return
             _enclosing.set(lease)
-            result = await lease.work(connection) if self.work_is_awaited else lease.work(connection)
+            result = await lease.work(connection) if self.work_is_awaited else _plainly(lease.work, connection)
             _enclosing.set(None)  # or the lease and its context would keep each other, and the result, alive
             await session.check()
             if not lease.enter(COMMITTING):
                 return
             await session.commit()
             lease.succeeded, lease.result = True, result
-            if session.reusable and lease.enter(RETURNING):
+            if session.reusable and session.is_as_lent() and lease.enter(RETURNING):
                 lease.connection = None
                 await self.checkin(connection)
         except BaseException as error:  # kept out of any future, which cannot hold a StopIteration
@@ -236,6 +237,13 @@ class Recipe(ABC, Generic[C]):
         finally:
             if loop is self._loop:
                 await self._stop_everything()
+
+
+def _plainly(work: Callable[[Any], Any], connection: Any) -> Any:
+    if isinstance(result := work(connection), Coroutine):
+        result.close()
+        raise TypeError("a threaded recipe takes a plain function, not an async one")
+    return result
 
 
 async def _nest(inner: Lease, outer: Lease) -> None:

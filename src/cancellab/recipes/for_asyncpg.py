@@ -6,7 +6,7 @@ from typing import Any
 from asyncpg import InterfaceError, Pool
 
 from cancellab.recipes.core import AsyncRecipe
-from cancellab.recipes.sessions.of_asyncpg import AsyncpgSession
+from cancellab.recipes.sessions.of_asyncpg import AlwaysInTransaction, AsyncpgSession
 from cancellab.recipes.slots import Limits
 
 
@@ -29,7 +29,9 @@ class AsyncCancelSafe(AsyncRecipe[Any]):
         return await self._pool.acquire()
 
     def session_of(self, connection: Any) -> AsyncpgSession:
-        return AsyncpgSession(connection._con, self._autocommit)
+        if not self._autocommit:
+            connection.__class__ = AlwaysInTransaction  # the pool makes this proxy anew for each borrower
+        return AsyncpgSession(connection._con, self._autocommit, survives_task_cancel=True)
 
     async def checkin(self, connection: Any) -> None:
         # As pool.release(), but without its shield: that costs a task, and no reset on a silent server could be ended.
@@ -40,4 +42,4 @@ class AsyncCancelSafe(AsyncRecipe[Any]):
     async def discard(self, connection: Any) -> None:
         with suppress(InterfaceError):  # a lost connection has already left the pool
             connection.terminate()
-        await self._pool.release(connection)
+        await self.checkin(connection)

@@ -14,7 +14,10 @@ async def _disconnect(connection: Any) -> None:
     """The pool reconnects it at the next checkout, unless it thinks that results are still to be read."""
     connection.unread_result = connection._have_next_result = False
     connection._cursors.clear()
-    await connection.shutdown()
+    try:
+        await connection.shutdown()
+    finally:
+        connection._socket = None  # under uvloop, pinging a closed one raises an error that the pool does not expect
 
 
 async def _stay_open() -> None:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import asyncio
+from functools import partial
 from typing import Any
 
 from psycopg import AsyncConnection, Connection
@@ -34,6 +36,9 @@ class _OnPsycopgPool(Recipe[C]):
 
     async def checkout(self) -> C:
         connection: C = await result_of(self._pool.getconn())
+        if getattr(self._pool, "close_returns", False):
+            # If the work closes it, the pool must not lend it again while we still commit or cancel on it.
+            vars(connection)["close"] = partial(asyncio.sleep, 0) if self.work_is_awaited else lambda: None
         return connection
 
     def session_of(self, connection: C) -> PsycopgSession:
@@ -44,6 +49,7 @@ class _OnPsycopgPool(Recipe[C]):
         return session
 
     async def checkin(self, connection: C) -> None:
+        vars(connection).pop("close", None)
         await result_of(self._pool.putconn(connection))
 
     async def discard(self, connection: Any) -> None:

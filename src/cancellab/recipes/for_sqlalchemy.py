@@ -15,6 +15,7 @@ from cancellab.recipes.sessions.base import Session
 from cancellab.recipes.sessions.mysql import watched_session
 from cancellab.recipes.sessions.of_pymysql import async_controls, async_session
 from cancellab.recipes.sessions.of_sqlalchemy import SQLAlchemySession, note_error
+from cancellab.recipes.sessions.orm import watch_sessions
 from cancellab.recipes.slots import Limits
 
 DRIVERS = ("psycopg", "asyncpg", "aiomysql", "asyncmy")
@@ -28,6 +29,7 @@ class AsyncCancelSafe(AsyncRecipe[AsyncConnection]):
             raise ValueError(f"the driver must be one of {', '.join(DRIVERS)}, not {engine.driver}")
         queue_pool.check_kind(engine.pool)
         super().__init__(patience_s)
+        watch_sessions()
         self._engine = engine
         self._pinned: dict[AsyncConnection, PoolProxiedConnection] = {}
         self._driver_session = self._sessions_for(engine, control)

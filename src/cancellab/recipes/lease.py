@@ -7,7 +7,7 @@ is still there. If the caller leaves, or a step fails, the job ends and a *wind-
     QUEUED       has not begun                     has nothing to do: the work never runs
     STARTING     checks out, and begins            waits for the job
     WORKING      runs the work, then checks it     sends cancels, with growing pauses, until the job ends
-    COMMITTING   commits                           waits for the job: a COMMIT under way is not undone
+    COMMITTING   commits                           waits for the job, and sends no cancel
     RETURNING    checks in                         waits, and touches nothing: the pool may have lent it again
     ROLLING_BACK has ended with the connection     rolls back, and checks in
 

@@ -6,7 +6,7 @@ from collections import OrderedDict
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from cancellab.recipes.lease import QUEUED, STARTING, Lease
+from cancellab.recipes.lease import STARTING, Lease
 
 UNLIMITED = 10_000  # the size of a pool that has no limit
 LOOK_EVERY_S = 0.1
@@ -59,12 +59,18 @@ class Slots:
         limits = self._limits()
         if 0 < limits.max_waiting <= len(self.queue):
             raise limits.on_too_many(f"{len(self.queue)} requests are already waiting for a connection")
-        if nested and all(map(_waits_for_a_slot, self.holders)):
+        if nested and all(self._waits_for_a_slot(holder, lease) for holder in self.holders):
             raise limits.on_timeout("no connection can come free: each is held by work that waits in a nested run")
         lease.had_to_queue = True
         self.queue[lease] = None
         if nested:  # it frees two connections when it ends
             self.queue.move_to_end(lease, last=False)
+
+    def _waits_for_a_slot(self, lease: Lease, newcomer: Lease) -> bool:
+        inner = lease.waits_for
+        if inner is None or lease.left or inner.answered.done():
+            return False
+        return inner is newcomer or inner in self.queue or self._waits_for_a_slot(inner, newcomer)
 
     def _admit(self) -> None:
         while self.queue and len(self.holders) < self._size():
@@ -83,8 +89,9 @@ class Slots:
         self._timer = None
         self._admit()
         limits = self._limits()
-        next_due_s = limits.timeout_s
-        if limits.timeout_s is not None and next_due_s is not None:
+        next_due_s = LOOK_EVERY_S
+        if limits.timeout_s is not None:
+            next_due_s = limits.timeout_s
             now = time.monotonic()
             for lease in [*self.queue, *(holder for holder in self.holders if _is_checking_out(holder, limits))]:
                 remaining_s = lease.asked_at + limits.timeout_s - now
@@ -99,10 +106,3 @@ class Slots:
 def _is_checking_out(lease: Lease, limits: Limits) -> bool:
     ours_to_time = lease.had_to_queue or not limits.pool_times_out
     return ours_to_time and lease.phase == STARTING and lease.connection is None and not lease.left
-
-
-def _waits_for_a_slot(lease: Lease) -> bool:
-    inner = lease.waits_for
-    if inner is None or lease.left or inner.answered.done():
-        return False
-    return inner.phase == QUEUED or _waits_for_a_slot(inner)

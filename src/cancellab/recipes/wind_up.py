@@ -59,6 +59,9 @@ class WindUp:
         lease = self._lease
         assert lease.session
         deadline, pauses = time.monotonic() + self._owner.patience_s, resending.pauses()
+        if lease.session.survives_task_cancel:
+            lease.job.cancel()
+            await _ends(lease.job, next(pauses))
         while not lease.job.done() and (remaining_s := deadline - time.monotonic()) > 0:
             if not await _settles(self._owner.interrupt(lease.session), remaining_s):
                 lease.tainted = True

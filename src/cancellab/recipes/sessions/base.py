@@ -10,6 +10,7 @@ class Session(ABC):
     """One connection to the server. `interrupt`, `kill` and `sever` run on the event loop, the rest with the work."""
 
     reusable = True  # False once the connection is known to be unfit for another borrower
+    survives_task_cancel = False  # the driver stops its statement, and keeps the connection, if the job is cancelled
 
     @abstractmethod
     async def begin(self) -> None:
@@ -31,7 +32,7 @@ class Session(ABC):
 
     @abstractmethod
     def is_as_lent(self) -> bool:
-        """False if the work changed autocommit, and was stopped before it could change it back."""
+        """False if the work changed autocommit, on which the next borrower relies."""
 
     @abstractmethod
     async def interrupt(self) -> None:

@@ -29,7 +29,8 @@ class _Control(Control):
         return str((await _one_row(self._connection, f"SELECT {_SERVER}"))[0])
 
     async def send(self, statement: str) -> None:
-        await _one_row(self._connection, statement)
+        if await _one_row(self._connection, statement) is None:
+            raise NotSent("the control connection's role cannot see the session")
 
     def close(self) -> None:
         if self._ours:

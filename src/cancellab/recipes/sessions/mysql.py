@@ -26,7 +26,10 @@ UNDO_THE_TRANSACTION = (1020, 1206, 1213)  # a changed row on MariaDB, too many 
 CONNECTION_LOST = (1053, 1927, 2006, 2013, 2014, 2055, 4031)
 
 _COMMENTS = r"(?:\s|/\*.*?\*/|(?:--|#)[^\n]*)*+"
-_CALL = re.compile(_COMMENTS + r"CALL\b", re.IGNORECASE | re.DOTALL)
+# What can fail with part of its work done. Text in a string may match too, which errs on the safe side.
+_SEVERAL_STEPS = re.compile(
+    r"(?:^|;)" + _COMMENTS + r"(?:CALL|EXECUTE|BEGIN|START\s+TRANSACTION)\b", re.IGNORECASE | re.DOTALL
+)
 _ENDS_WHAT_WAS_OPEN = re.compile(
     _COMMENTS + r"(?:(?P<afresh>BEGIN|START\s+TRANSACTION|ROLLBACK(?!\s+(?:WORK\s+)?TO\b))|ROLLBACK|COMMIT)\b",
     re.IGNORECASE | re.DOTALL,
@@ -45,10 +48,11 @@ class MySQLSession(Session):
     _asked_who = False
     _server: str | None = None  # None if the session's id cannot be tied to one server
     _id = 0
+    _has_prepared_steps = False  # which prepared statement is run is not seen
 
     # Since the work began
     _status_as_lent = 0
-    _statement: Any = ""  # the last that was sent
+    _statement: Any = ""  # the last that was sent, if any
     _failed = False
     _lost: str | None = None  # why writes that seemed to succeed are gone
     _timed_out_in_transaction = False
@@ -61,7 +65,7 @@ class MySQLSession(Session):
 
     @abstractmethod
     def watch(self) -> None:
-        """Have the connection tell `sending`, `received_error` and `reconnecting` of what it does."""
+        """Have the connection tell `preparing`, `sending`, `received_error` and `reconnecting` of what it does."""
 
     @abstractmethod
     async def execute(self, sql: str) -> Any:
@@ -94,8 +98,12 @@ class MySQLSession(Session):
 
     # Watching
 
-    def sending(self, statement: Any) -> None:
+    def preparing(self, statement: Any) -> None:
         self._statement = statement
+        self._has_prepared_steps |= bool(_SEVERAL_STEPS.search(_as_text(statement)))
+
+    def sending(self, statement: Any) -> None:
+        self._statement = statement or self._statement  # a ping has no text
         if self._failed and (ending := _ENDS_WHAT_WAS_OPEN.match(_as_text(statement))):
             self._may_be_half_done = False
             if ending["afresh"]:  # the work knows, and starts again
@@ -108,18 +116,18 @@ class MySQLSession(Session):
             self.reusable = False
             with suppress(Exception):  # some drivers would go on, and take this statement's answer for the next one's
                 self.sever()
-        elif self.in_transaction():
+        elif self._may_be_in_transaction():
             if code in UNDO_THE_TRANSACTION:
                 self._lost = f"error {code} made the server roll the transaction back, and the work went on"
             self._timed_out_in_transaction |= code == LOCK_WAIT_TIMEOUT
-        elif self.in_autocommit():
+        else:
             self._may_be_half_done = True  # if a transaction is open now, the failed statement opened it
-        if _CALL.match(_as_text(self._statement)):
+        if self._has_prepared_steps or _SEVERAL_STEPS.search(_as_text(self._statement)):
             self._may_be_half_done = True
 
     def reconnecting(self, connect: Callable[..., Any]) -> Callable[..., Any]:
         def watched(*arguments: Any, **options: Any) -> Any:
-            if self.in_transaction():
+            if self._statement and self._may_be_in_transaction():
                 self._failed, self._lost = True, "the work reconnected in the middle of its transaction"
             self.reusable, self._asked_who, self._server = True, False, None
             return connect(*arguments, **options)
@@ -131,7 +139,7 @@ class MySQLSession(Session):
     async def begin(self) -> None:
         if not self._asked_who:
             await self._ask_who()
-        self._status_as_lent = self.status()
+        self._status_as_lent, self._statement = self.status(), ""
         if self._failed:
             self._failed = self._timed_out_in_transaction = self._may_be_half_done = False
             self._lost = None
@@ -171,7 +179,6 @@ class MySQLSession(Session):
         await result_of(self.connection.ping(reconnect=False))  # its answer says whether a transaction is open
         if self._may_be_half_done and self.in_transaction():
             raise RolledBack("a procedure failed part-way through a transaction, and the work went on")
-        self.reusable = self.is_as_lent()
 
     async def commit(self) -> None:
         if self._may_be_in_transaction():

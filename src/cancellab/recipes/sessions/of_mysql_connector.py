@@ -16,19 +16,25 @@ class ConnectorSession(MySQLSession):
 
     def watch(self) -> None:
         connection = self.connection
-        send, take_status = connection.cmd_query, connection._handle_server_status
+        take_status = connection._handle_server_status
 
         def keep_status(status: int) -> None:
             self._status = status
             take_status(status)
 
-        def watched(query: Any, *arguments: Any, **options: Any) -> Any:
-            self._watch_socket()
-            self.sending(query)
-            return send(query, *arguments, **options)
-
-        connection.cmd_query, connection._handle_server_status = watched, keep_status
+        connection._handle_server_status = keep_status
+        connection.cmd_query = self._telling(self.sending, connection.cmd_query)
+        connection.cmd_query_iter = self._telling(self.sending, connection.cmd_query_iter)
+        connection.cmd_stmt_prepare = self._telling(self.preparing, connection.cmd_stmt_prepare)
         connection.connect = self.reconnecting(connection.connect)
+
+    def _telling(self, tell: Callable[[Any], None], send: Callable[..., Any]) -> Callable[..., Any]:
+        def watched(*arguments: Any, **options: Any) -> Any:
+            self._watch_socket()
+            tell(arguments[0] if arguments else next(iter(options.values())))
+            return send(*arguments, **options)
+
+        return watched
 
     def _watch_socket(self) -> None:
         socket = self.connection._socket

@@ -9,6 +9,8 @@ from cancellab.recipes.sessions.base import result_of, shut_down
 from cancellab.recipes.sessions.mysql import MySQLControl, MySQLSession
 from cancellab.recipes.threaded import Threads, run_through
 
+PREPARE = 0x16  # the command
+
 
 def _code(error: BaseException) -> int | None:
     from_driver = error.args and isinstance(error.args[0], int) and not isinstance(error, OSError)
@@ -20,7 +22,7 @@ class _Family(MySQLSession):
         send = self.connection._execute_command
 
         def watched(command: int, sql: Any) -> Any:
-            self.sending(sql)
+            (self.preparing if command == PREPARE else self.sending)(sql)
             return send(command, sql)
 
         self.connection._execute_command = watched

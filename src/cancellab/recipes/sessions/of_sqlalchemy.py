@@ -10,6 +10,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 from cancellab.recipes.errors import RolledBack
 from cancellab.recipes.sessions.base import Session
 from cancellab.recipes.sessions.libpq import FAILED_STATEMENT
+from cancellab.recipes.sessions.orm import lost_its_writes
 
 IN_FAILED_TRANSACTION = "25P02"
 
@@ -39,6 +40,8 @@ class SQLAlchemySession(Session):
     async def check(self) -> None:
         if self._sync.closed:
             raise RolledBack("the work closed its connection, which rolls back")
+        if self._sync in lost_its_writes:
+            raise RolledBack("an ORM session rolled its writes back: it was closed with no commit, or a flush failed")
         if self._has_reconnected():
             await self._session_of(self._sync.connection.driver_connection).check()
         elif not self._sync.invalidated:
