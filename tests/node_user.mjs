@@ -121,6 +121,16 @@ const scenarios = {
     return { told, balances: await balances() };
   },
 
+  async manyResults() {
+    return pool.transaction(async (query) => {
+      const results = [];
+      for (let i = 0; i < 20; i++) results.push(new WeakRef(await query("SELECT 1")));
+      await query("SELECT 2");
+      globalThis.gc();
+      return results.filter((result) => result.deref()).length;
+    });
+  },
+
   async dropped() {
     await terminate(await value(pool.query(SESSION)));
     const recovered = [await recovers()];

@@ -81,7 +81,7 @@ def start(tmp_path_factory):
         account = {key: getattr(target, key) for key in ("host", "port", "user", "password", "database")}
         url = url_with_password(replace(target, options={}))
         given = json.dumps({"dialect": spec.dialect, "account": account, "url": url, **more})
-        command = [npm.node(), folders[spec] / "node_user.mjs", spec.name, scenario, given]
+        command = [npm.node(), "--expose-gc", folders[spec] / "node_user.mjs", spec.name, scenario, given]
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
         with subprocess.Popen(command, text=True, **pipes) as service:
             try:
@@ -145,6 +145,11 @@ def test_success_means_committed(play):
     assert "no_such_table" in seen["told"][0]
     assert "left a transaction open" in seen["told"][1]
     assert seen["balances"] == [100, 150]
+
+
+@each()
+def test_a_long_transaction_does_not_keep_its_results(play):
+    assert play("manyResults") <= 1
 
 
 @each()

@@ -12,6 +12,7 @@ export class Lease {
   #granted = Promise.withResolvers();
   #ended = Promise.withResolvers();
   #previous = this.#granted.promise; // statements take turns
+  #waiting = new Set(); // a race against `ended` would keep every result until then
   #trace;
   #connection;
   #reason;
@@ -38,9 +39,14 @@ export class Lease {
     signal?.addEventListener("abort", leave);
     const answer = this.#previous.then(() => this.#send(statement, values, vital));
     this.#previous = answer.then(ignore, ignore);
+    const { promise: told, resolve, reject } = Promise.withResolvers();
+    answer.then(resolve, reject);
+    if (this.isOver) reject(this.#reason);
+    this.#waiting.add(reject);
     try {
-      return await Promise.race([answer, this.ended.then(() => Promise.reject(this.#reason))]);
+      return await told;
     } finally {
+      this.#waiting.delete(reject);
       signal?.removeEventListener("abort", leave);
     }
   }
@@ -49,6 +55,7 @@ export class Lease {
     if (this.isOver) return;
     this.isOver = true;
     this.#reason = reason;
+    for (const reject of this.#waiting) reject(reason);
     this.#ended.resolve();
   }
 
