@@ -55,6 +55,7 @@ const balances = async (db = admin) => (await db.query(`SELECT balance FROM ${ta
 const SESSION = `SELECT ${postgres ? "pg_backend_pid()" : "CONNECTION_ID()"}`;
 const SLOW = `/* ${table} */ SELECT ${postgres ? "pg_sleep" : "SLEEP"}(60)`;
 const DEBIT = `UPDATE ${table} SET balance = balance - 10 WHERE id = 1`;
+const CREDIT = `UPDATE ${table} SET balance = balance + 10 WHERE id = 2`;
 const LEFT = new Error("left");
 
 async function count(start) {
@@ -129,6 +130,24 @@ const scenarios = {
       globalThis.gc();
       return results.filter((result) => result.deref()).length;
     });
+  },
+
+  // As with `items.forEach(async ...)`, the work returns while its statements are still coming.
+  async straggling() {
+    const hasty = (query) => void outcome(query(DEBIT).then(() => query(CREDIT)));
+    const told = [await outcome(pool.transaction(hasty))];
+    const late = await pool.transaction((query) => ({ told: outcome(sleep(0).then(() => query(DEBIT))) }));
+    return { told: [...told, await late.told], balances: await balances(pool) };
+  },
+
+  async awaitedInTurn() {
+    async function work(query) {
+      const [first, second] = [query(SLOW), query(DEBIT)];
+      await first;
+      await second;
+    }
+    const told = await abandon((signal) => pool.db.transaction(work, { signal }));
+    return { told, balances: await balances(pool) };
   },
 
   async dropped() {

@@ -152,6 +152,19 @@ def test_a_long_transaction_does_not_keep_its_results(play):
     assert play("manyResults") <= 1
 
 
+@each(lambda spec: spec.name not in LAYERS)
+def test_statements_that_outlast_their_transaction_store_nothing(play):
+    seen = play("straggling")
+    assert seen["balances"] == [100, 100]
+    assert "rolled back" in seen["told"][0]
+    assert "transaction is over" in seen["told"][1]
+
+
+@each(lambda spec: spec.name not in LAYERS)
+def test_an_abort_does_not_end_the_process_over_a_statement_not_yet_awaited(play):
+    assert play("awaitedInTurn") == {"told": "left", "balances": [100, 100]}
+
+
 @each()
 def test_a_connection_may_drop_when_idle_busy_or_in_a_transaction(play):
     seen = play("dropped")

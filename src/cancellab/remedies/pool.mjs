@@ -65,11 +65,25 @@ export function createPool(connect, { max = 10, idleMs = 60_000, trace = (_, sen
   // Commits only if `work(query)` and all of its statements succeed, even those whose errors `work` catches.
   async function transaction(work, { signal } = {}) {
     const lease = borrow();
-    const query = (statement, values) => lease.query(statement, values, { signal, vital: true });
+    const send = (statement, values) => lease.query(statement, values, { signal, vital: true });
+    let unanswered = 0;
+    let returned = false;
+
+    function query(statement, values) {
+      if (returned) return Promise.reject(new Error("The transaction is over: await each of its statements."));
+      const answer = send(statement, values);
+      const count = () => unanswered--;
+      unanswered++;
+      answer.then(count, count); // also, an abort must not end the process over a statement that is not yet awaited
+      return answer;
+    }
+
     async function run() {
-      await query("BEGIN");
+      await send("BEGIN");
       const result = await work(query);
-      await query("COMMIT");
+      returned = true;
+      if (unanswered) throw new Error("The work returned before its statements ended, so it is rolled back.");
+      await send("COMMIT");
       return result;
     }
     try {
