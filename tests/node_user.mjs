@@ -150,6 +150,16 @@ const scenarios = {
     return { told, balances: await balances(pool) };
   },
 
+  async endedEarly() {
+    const rollingBack = (query) => query(DEBIT).then(() => query("rollback"));
+    const goingOn = (query) => rollingBack(query).catch(() => {}).then(() => query(DEBIT));
+    const told = [await outcome(pool.transaction(rollingBack)), await outcome(pool.transaction(goingOn))];
+    await pool.transaction(async (query) => {
+      for (const text of ["SAVEPOINT s", DEBIT, "ROLLBACK TO SAVEPOINT s", CREDIT]) await query(text);
+    });
+    return { told, balances: await balances() };
+  },
+
   async dropped() {
     await terminate(await value(pool.query(SESSION)));
     const recovered = [await recovers()];

@@ -165,6 +165,13 @@ def test_an_abort_does_not_end_the_process_over_a_statement_not_yet_awaited(play
     assert play("awaitedInTurn") == {"told": "left", "balances": [100, 100]}
 
 
+@each(lambda spec: spec.name not in LAYERS)
+def test_work_that_ends_its_own_transaction_fails_but_a_savepoint_does_not(play):
+    seen = play("endedEarly")
+    assert seen["balances"] == [100, 110]
+    assert all("transaction early" in told for told in seen["told"]), seen
+
+
 @each()
 def test_a_connection_may_drop_when_idle_busy_or_in_a_transaction(play):
     seen = play("dropped")

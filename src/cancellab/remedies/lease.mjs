@@ -33,11 +33,12 @@ export class Lease {
   }
 
   // If a `vital` statement fails, the lease ends before the next one can be sent.
-  async query(statement, values, { signal, vital } = {}) {
+  // One that belongs `inside` a transaction fails if that has ended, where it would run in autocommit.
+  async query(statement, values, { signal, vital, inside } = {}) {
     const leave = () => this.end(signal.reason);
     if (signal?.aborted) leave();
     signal?.addEventListener("abort", leave);
-    const answer = this.#previous.then(() => this.#send(statement, values, vital));
+    const answer = this.#previous.then(() => this.#send(statement, values, { vital, inside }));
     this.#previous = answer.then(ignore, ignore);
     const { promise: told, resolve, reject } = Promise.withResolvers();
     answer.then(resolve, reject);
@@ -72,11 +73,12 @@ export class Lease {
     }).catch(() => false);
   }
 
-  async #send(statement, values, vital) {
+  async #send(statement, values, { vital, inside }) {
     if (this.isOver) throw this.#reason;
     this.#running = true;
     try {
       if (this.#connection.isLost()) throw new Error("The connection to the database was lost.");
+      if (inside && !this.inTransaction) throw new Error("A statement committed or rolled back the transaction early.");
       return await this.#trace(statement, () => this.#connection.query(statement, values));
     } catch (error) {
       this.#inDoubt = true;

@@ -65,7 +65,7 @@ export function createPool(connect, { max = 10, idleMs = 60_000, trace = (_, sen
   // Commits only if `work(query)` and all of its statements succeed, even those whose errors `work` catches.
   async function transaction(work, { signal } = {}) {
     const lease = borrow();
-    const send = (statement, values) => lease.query(statement, values, { signal, vital: true });
+    const send = (statement, values) => lease.query(statement, values, { signal, vital: true, inside: true });
     let unanswered = 0;
     let returned = false;
 
@@ -79,7 +79,7 @@ export function createPool(connect, { max = 10, idleMs = 60_000, trace = (_, sen
     }
 
     async function run() {
-      await send("BEGIN");
+      await lease.query("BEGIN", undefined, { signal, vital: true });
       const result = await work(query);
       returned = true;
       if (unanswered) throw new Error("The work returned before its statements ended, so it is rolled back.");

@@ -20,6 +20,8 @@ import { sendCancelRequest } from "./postgres_cancel.mjs";
 
 const CONNECT_MS = 10_000;
 const UNVERIFIED = ["require", "allow", "prefer"];
+const MAY_END = ["COMMIT", "ROLLBACK", "PREPARE TRANSACTION"]; // AND CHAIN and TO SAVEPOINT have the same tags
+const IF_IN_TRANSACTION = "SELECT 1 WHERE transaction_timestamp() <> statement_timestamp()";
 
 // `config` is the options that postgres() takes, for one host, and perhaps its `url`.
 export function open(config, options) {
@@ -58,6 +60,7 @@ async function connect({ url, ...config }) {
     const result = await pending;
     if (["BEGIN", "START TRANSACTION"].includes(result.command)) inTransaction = true;
     if (statement === "COMMIT" || statement === "ROLLBACK") inTransaction = false;
+    else if (MAY_END.includes(result.command)) inTransaction = (await sql.unsafe(IF_IN_TRANSACTION)).length > 0;
     return result;
   }
 
