@@ -160,6 +160,14 @@ const scenarios = {
     return { told, balances: await balances() };
   },
 
+  async closingOnOtherWork() {
+    const { promise: begun, resolve } = Promise.withResolvers();
+    const told = outcome(pool.transaction((query) => query(DEBIT).then(() => new Promise(resolve))));
+    await begun;
+    await pool.close();
+    return { told: await told, balances: await balances() };
+  },
+
   async dropped() {
     await terminate(await value(pool.query(SESSION)));
     const recovered = [await recovers()];

@@ -172,6 +172,11 @@ def test_work_that_ends_its_own_transaction_fails_but_a_savepoint_does_not(play)
     assert all("transaction early" in told for told in seen["told"]), seen
 
 
+@each(lambda spec: spec.name not in LAYERS)
+def test_close_rejects_a_transaction_that_waits_for_something_else(play):
+    assert play("closingOnOtherWork") == {"told": "The pool is closed.", "balances": [100, 100]}
+
+
 @each()
 def test_a_connection_may_drop_when_idle_busy_or_in_a_transaction(play):
     seen = play("dropped")

@@ -86,8 +86,11 @@ export function createPool(connect, { max = 10, idleMs = 60_000, trace = (_, sen
       await send("COMMIT");
       return result;
     }
+
+    // The work may be waiting for something other than the database.
+    const closing = new Promise((_, reject) => lease.ended.then(() => closed && reject(closed)));
     try {
-      return await (signal ? until(signal, run()) : run());
+      return await Promise.race([signal ? until(signal, run()) : run(), closing]);
     } finally {
       lease.end();
     }
