@@ -168,6 +168,11 @@ const scenarios = {
     return { told: await told, balances: await balances() };
   },
 
+  async misplacedSignal() {
+    const told = await outcome(pool.db.query(DEBIT, { signal: AbortSignal.abort(LEFT) }));
+    return { told, balances: await balances() };
+  },
+
   async dropped() {
     await terminate(await value(pool.query(SESSION)));
     const recovered = [await recovers()];

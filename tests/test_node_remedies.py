@@ -177,6 +177,12 @@ def test_close_rejects_a_transaction_that_waits_for_something_else(play):
     assert play("closingOnOtherWork") == {"told": "The pool is closed.", "balances": [100, 100]}
 
 
+@each(lambda spec: spec.name not in LAYERS)
+def test_a_signal_in_place_of_the_values_is_refused(play):
+    seen = play("misplacedSignal")
+    assert ("goes third" in seen["told"], seen["balances"]) == (True, [100, 100])
+
+
 @each()
 def test_a_connection_may_drop_when_idle_busy_or_in_a_transaction(play):
     seen = play("dropped")

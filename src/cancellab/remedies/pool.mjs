@@ -52,6 +52,7 @@ export function createPool(connect, { max = 10, idleMs = 60_000, trace = (_, sen
 
   // One statement, in autocommit.
   async function query(statement, values, { signal } = {}) {
+    if (values?.signal instanceof AbortSignal) throw new TypeError("The signal goes third: query(text, [], { signal }).");
     const lease = borrow();
     try {
       const result = await lease.query(statement, values, { signal });
