@@ -173,6 +173,19 @@ const scenarios = {
     return { told, balances: await balances() };
   },
 
+  // Two transactions take the two rows in opposite orders. The victim catches its error and goes on.
+  async deadlocked() {
+    const holding = [Promise.withResolvers(), Promise.withResolvers()];
+    const crossing = (first, second, own) => async (query) => {
+      await query(first);
+      holding[own].resolve();
+      await holding[1 - own].promise;
+      await query(second).catch(() => query(second));
+    };
+    const calls = [pool.transaction(crossing(DEBIT, CREDIT, 0)), admin.transaction(crossing(CREDIT, DEBIT, 1))];
+    return { told: (await Promise.all(calls.map(outcome))).sort(), balances: await balances() };
+  },
+
   async dropped() {
     await terminate(await value(pool.query(SESSION)));
     const recovered = [await recovers()];

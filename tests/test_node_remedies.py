@@ -183,6 +183,13 @@ def test_a_signal_in_place_of_the_values_is_refused(play):
     assert ("goes third" in seen["told"], seen["balances"]) == (True, [100, 100])
 
 
+@each(on_mysql)
+def test_a_deadlocks_victim_cannot_go_on_in_autocommit(play):
+    seen = play("deadlocked")
+    assert seen["balances"] == [90, 110]
+    assert ("Deadlock" in seen["told"][0], seen["told"][1]) == (True, "resolved")
+
+
 @each()
 def test_a_connection_may_drop_when_idle_busy_or_in_a_transaction(play):
     seen = play("dropped")

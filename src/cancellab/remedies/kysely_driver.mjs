@@ -3,6 +3,8 @@
 
 import { ignore } from "./lease.mjs";
 
+const MYSQL_DEADLOCK = 1213;
+
 // `Driver` is Kysely's own for the dialect. `toResult` turns what the pool returns into Kysely's QueryResult.
 export function driverOn(pool, Driver, toResult) {
   class CancelSafeDriver extends Driver {
@@ -10,9 +12,15 @@ export function driverOn(pool, Driver, toResult) {
 
     async acquireConnection() {
       const lease = pool.borrow();
+      function fail(error) {
+        // MySQL has rolled all of it back. If the work caught this and went on, the rest would run in autocommit.
+        if (error?.errno === MYSQL_DEADLOCK && lease.inTransaction) lease.end(error);
+        throw error;
+      }
       return {
         lease,
-        executeQuery: ({ sql, parameters }, { signal } = {}) => lease.query(sql, parameters, { signal }).then(toResult),
+        executeQuery: ({ sql, parameters }, { signal } = {}) =>
+          lease.query(sql, parameters, { signal }).then(toResult, fail),
         async cancelQuery() {}, // the lease cancels, whichever strategy was asked for
         async *streamQuery() {
           throw new Error("This pool does not stream.");
