@@ -1,5 +1,6 @@
 """What the report recommends follows from the remedy's own cells, and from nothing else."""
 
+import shutil
 from dataclasses import replace
 
 import pytest
@@ -73,6 +74,24 @@ def test_what_was_not_measured_does_not_look_safe(run, case, judgement, missing)
     stack, _ = shown(changed(run, case, judgement))
     assert stack.select_one(".notice").text.startswith("Not shown to be safe")
     assert missing in stack.select_one(".notice").text
+
+
+@pytest.mark.parametrize(("edited", "noticed"), [("with_node_pg.mjs", 1), ("lease.mjs", 1), ("mysql_kill.mjs", 0)])
+def test_a_file_edited_since_the_run_is_not_passed_off_as_measured(run, edited, noticed, tmp_path, monkeypatch):
+    monkeypatch.setattr(remedies, "FOLDER", shutil.copytree(remedies.FOLDER, tmp_path / "remedies"))
+    with (remedies.FOLDER / edited).open("a") as file:
+        file.write("// edited\n")
+    stack, _ = shown(changed(run, "race-remedy", raced()))
+    assert stack.text.count("differs from the one measured") == noticed
+
+
+def test_a_python_trial_records_its_digest_and_a_run_without_one_says_so(measure):
+    options = "--subject=asyncpg", "--mode=cancel-aware", "--case=base", "--case=remedy"
+    run = open_run(measure("stop", *options, on=["postgres"]))
+    [cell] = run.studies["stop"].select(case="remedy")
+    recorded = cell.trials[0].evidence.first("opened").detail.pop("remedy_digest")
+    assert recorded == remedies.digest(remedies.FOLDER / "with_asyncpg.py")
+    assert "kept no digest of with_asyncpg.py" in shown(run)[0].text
 
 
 def test_a_remedys_races_are_not_counted_as_the_recipes(run):

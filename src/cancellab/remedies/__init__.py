@@ -1,5 +1,6 @@
 """The complete files that the report tells people to use. The `remedy` cases run them as they are printed."""
 
+import hashlib
 import re
 from pathlib import Path
 
@@ -24,3 +25,9 @@ def needed_by(file: Path) -> list[Path]:
             if sibling.is_file() and sibling not in found:
                 found.append(sibling)
     return found[1:]
+
+
+def digest(file: Path) -> str:
+    """Of the text that is printed for it: its own, and that of the files it needs."""
+    texts = (each.read_text(encoding="utf-8") for each in (file, *needed_by(file)))
+    return hashlib.sha256("\0".join(texts).encode()).hexdigest()[:16]

@@ -48,6 +48,8 @@ def for_stack(stack: Stack) -> Advice:
     if failures := [verdict for verdict in verdicts if display.grade(verdict) in ("bad", "alarming")]:
         warning = f"Do not use {file.name} here: this run judged it {wording.listed(failures)}. It is not printed."
         return Advice(stack, findings, warning)
+    if mismatch := _mismatch(stack, file):
+        return Advice(stack, findings, f"Not shown to be safe: {mismatch}", file)
     if untested := [words for name, words in TESTS.items() if not _tested(stack.remedy.get(name))]:
         warning = f"Not shown to be safe: this run did not measure {file.name} in {wording.listed(untested)}."
         return Advice(stack, findings, warning, file)
@@ -58,6 +60,17 @@ def for_stack(stack: Stack) -> Advice:
 
 def shared_files(advice: list[Advice]) -> list[Path]:
     return sorted({file for each in advice for file in each.needs})
+
+
+def _mismatch(stack: Stack, file: Path) -> str | None:
+    """Why the figures may not be those of the text that is printed."""
+    openings = [trial.evidence.first("opened") for cell in stack.remedy.values() for trial in cell.trials]
+    measured = {opened.detail.get("remedy_digest") for opened in openings if opened}
+    if measured - {None, remedies.digest(file)}:
+        return f"{file.name}, or a file that it needs, differs from the one measured. The figures are of that one."
+    if None in measured:
+        return f"this run kept no digest of {file.name}, so the printed file may differ from the one measured."
+    return None
 
 
 def _tested(cell: CellResult | None) -> bool:

@@ -48,13 +48,14 @@ class NodeLauncher:
     def __init__(self, spec: SubjectSpec) -> None:
         folder, packages = npm.environment(spec)
         driver = json.loads((folder / "node_modules" / packages[spec.packages[0]] / "package.json").read_bytes())
+        self._remedy = remedies.file_for(spec.name, driver["version"])
         self._command: list[str | Path] = [
             npm.node(),
             npm.SOURCES / "host.mjs",
             spec.adapter,
             folder,
             json.dumps(packages),
-            remedies.file_for(spec.name, driver["version"]) or "",
+            self._remedy or "",
         ]
         self._environment = child_environment() | {"NODE_COMPILE_CACHE": str(folder / "compiled")}
         self._subjects: list[subprocess.Popen[bytes]] = []
@@ -62,9 +63,11 @@ class NodeLauncher:
     def start(self, streams: Sequence[int]) -> None:
         self._subjects = [subject for subject in self._subjects if subject.poll() is None]
         stdin, stdout, stderr = streams
+        digest = remedies.digest(self._remedy) if self._remedy else ""  # each time: it may be edited during a run
+        command = [*self._command, digest]
         self._subjects.append(
             subprocess.Popen(
-                self._command, stdin=stdin, stdout=stdout, stderr=stderr, env=self._environment, start_new_session=True
+                command, stdin=stdin, stdout=stdout, stderr=stderr, env=self._environment, start_new_session=True
             )
         )
 

@@ -1,12 +1,13 @@
 // A Node subject's loop: obey commands on standard input, and report stamped events.
-// Arguments: ADAPTER ENVIRONMENT PACKAGES REMEDY. PACKAGES is JSON, from a package's name to its folder in node_modules.
+// Arguments: ADAPTER ENVIRONMENT PACKAGES REMEDY DIGEST.
+// PACKAGES is JSON, from a package's name to its folder in node_modules.
 
 import { readFileSync } from "node:fs";
 import { registerHooks } from "node:module";
 import { createInterface } from "node:readline";
 import { pathToFileURL } from "node:url";
 
-const [adapterPath, environment, packagesJson, remedyPath] = process.argv.slice(2);
+const [adapterPath, environment, packagesJson, remedyPath, remedyDigest] = process.argv.slice(2);
 const packages = JSON.parse(packagesJson);
 
 function emit(event, detail = {}) {
@@ -70,7 +71,7 @@ const commands = {
   async open(settings) {
     mode = settings.mode;
     pool = await adapter.open(settings);
-    emit("opened", { route: pool.route ?? null });
+    emit("opened", { route: pool.route ?? null, ...(settings.factors.remedy && { remedy_digest: remedyDigest }) });
   },
 
   submit({ requests }) {

@@ -87,7 +87,10 @@ class Host:
         await self._adapter.open(settings)
         if self._adapter.recipe:
             self._watch_cancels(forget=settings.factors.get("cancel") == "forgotten")
-        self.emit("opened", route=self._adapter.route, **({"port": self._adapter.port} if self._adapter.port else {}))
+        detail: dict[str, Any] = {"port": self._adapter.port} if self._adapter.port else {}
+        if isinstance(self._adapter, RemedyAdapter):
+            detail["remedy_digest"] = self._adapter.digest
+        self.emit("opened", route=self._adapter.route, **detail)
 
     def _watch_cancels(self, forget: bool) -> None:
         """Report each cancel. `forget` spoils the recipe on purpose, as a control: it does not wait for one."""

@@ -59,6 +59,7 @@ class RemedyAdapter(BaseAdapter):
     def __init__(self, replaced: BaseAdapter, version: str) -> None:
         self._replaced, self._version = replaced, version
         self._held_open = AsyncExitStack()
+        self.digest: str | None = None
 
     async def open(self, settings: Settings) -> None:
         """Leaves `route` unset, which means unsupported, if this version of the driver cannot run the file."""
@@ -70,6 +71,7 @@ class RemedyAdapter(BaseAdapter):
             self._printed = importlib.import_module(f"{remedies.__name__}.{file.stem}")
         except ImportError:
             return
+        self.digest = remedies.digest(file)
         target = settings.target
         database = self._printed.database(_url(stack.scheme, target), settings.pool_size, **stack.options(target))
         self._db = await self._held_open.enter_async_context(database)
