@@ -82,6 +82,17 @@ def test_a_url_that_asks_for_tls_is_never_served_without_it(subject, targets):
         asyncio.run(connect())
 
 
+@pytest.mark.parametrize("subject", ["pymysql", "mysql-connector"])
+def test_a_number_in_the_url_is_a_number(subject, targets):
+    async def connect():
+        url = url_with_password(replace(targets["mysql"], options={"ssl_disabled": 1, "read_timeout": 5}))
+        async with printed(subject).database(url, 1) as db:
+            return await printed(subject).query(db, "SELECT 1")
+
+    assert asyncio.run(connect()) == [(1,)]
+    assert not printed(subject).account("mysql://db/shop?ssl_disabled=0")["ssl_disabled"]
+
+
 def test_each_file_stops_its_query_keeps_its_pool_and_survives_the_race(measure):
     subjects = [f"--subject={subject}" for subject in PYTHON_DRIVERS]
     cases = "stop", "starvation", "harm", "--case=remedy", "--case=race-remedy"

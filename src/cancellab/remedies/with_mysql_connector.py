@@ -15,6 +15,11 @@ from mysql.connector import aio
 from cancellab.recipes.for_mysql_connector import AsyncCancelSafe
 
 
+def typed(value: str) -> Any:
+    """As text, "0" and "false" would turn an option on."""
+    return int(value) if value.isdecimal() else {"true": True, "false": False}.get(value.lower(), value)
+
+
 def account(url: str) -> dict[str, Any]:
     """For a server without TLS, this driver needs `?ssl_disabled=true`."""
     parts = urlsplit(url)
@@ -24,7 +29,7 @@ def account(url: str) -> dict[str, Any]:
         "user": unquote(parts.username or ""),
         "password": unquote(parts.password or ""),
         "database": unquote(parts.path[1:]),
-        **{name: {"true": True, "false": False}.get(value.lower(), value) for name, value in parse_qsl(parts.query)},
+        **{name: typed(value) for name, value in parse_qsl(parts.query)},
     }
 
 

@@ -16,6 +16,11 @@ from sqlalchemy.pool import QueuePool
 from cancellab.recipes.for_pymysql import ThreadedCancelSafe
 
 
+def typed(value: str) -> Any:
+    """As text, "0" and "false" would turn an option on."""
+    return int(value) if value.isdecimal() else {"true": True, "false": False}.get(value.lower(), value)
+
+
 def account(url: str) -> dict[str, Any]:
     parts = urlsplit(url)
     return {
@@ -24,7 +29,7 @@ def account(url: str) -> dict[str, Any]:
         "user": unquote(parts.username or ""),
         "password": unquote_to_bytes(parts.password or ""),  # text would be sent in Latin-1
         "database": unquote(parts.path[1:]),
-        **{name: {"true": True, "false": False}.get(value.lower(), value) for name, value in parse_qsl(parts.query)},
+        **{name: typed(value) for name, value in parse_qsl(parts.query)},
     }
 
 
