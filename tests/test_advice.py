@@ -92,6 +92,7 @@ def test_a_python_trial_records_its_digest_and_a_run_without_one_says_so(measure
     recorded = cell.trials[0].evidence.first("opened").detail.pop("remedy_digest")
     assert recorded == remedies.digest(remedies.FOLDER / "with_asyncpg.py")
     assert "kept no digest of with_asyncpg.py" in shown(run)[0].text
+    assert "<code>URL</code> stands for" in page.render(run, {})
 
 
 def test_a_remedys_races_are_not_counted_as_the_recipes(run):
