@@ -2,6 +2,7 @@
 
 import asyncio
 import contextvars
+import inspect
 import runpy
 import threading
 import urllib.error
@@ -14,6 +15,7 @@ import psycopg
 import pytest
 from asgi_support import SLOW, Fixtures, printed, soon, until
 from fastapi import BackgroundTasks, Depends, FastAPI
+from psycopg_pool import ConnectionPool
 from starlette.applications import Starlette
 from starlette.background import BackgroundTask
 from starlette.middleware.base import BaseHTTPMiddleware
@@ -259,6 +261,44 @@ class TestLeftAlone(Fixtures):
         site.abandon(path, database.running if path == "/busy-stream" else waiting.is_set)
         site.settle()
         assert (database.notes(), errors()) == (["saved"] * 2, [])
+
+    @pytest.mark.parametrize("cancel", ["taken", "in doubt"])
+    def test_a_stream_left_at_a_yield_does_not_cancel_the_next_borrower(self, serve, database, cancel):
+        pids, kept, sent = [], [], threading.Event()
+
+        def connected():
+            with pool.connection() as connection:
+                pids.append(connection.execute("SELECT pg_backend_pid()").fetchone())
+                yield connection
+
+        def send_cancel(connection):
+            connection.cancel_safe()
+            sent.set()
+            if cancel == "in doubt":
+                raise TimeoutError
+
+        def body(connection):
+            with interrupting(lambda: send_cancel(connection)):
+                yield "row"
+                sent.wait(5)
+                while True:
+                    yield "row"
+
+        def handler(connection: Annotated[object, Depends(connected)]):
+            kept.append(body(connection))  # so that it does not depend on when garbage is collected
+            return StreamingResponse(kept[0])
+
+        api = make_api([])
+        api.get("/")(handler)
+        with ConnectionPool(database.url, min_size=1) as pool:
+            site = serve(CancelOnDisconnect(api))
+            with site.client() as client:
+                client.recv(1)
+                soon(lambda: inspect.getgeneratorstate(kept[0]) == inspect.GEN_RUNNING)
+            site.settle()
+            with pool.connection() as connection:
+                pid = connection.execute("SELECT pg_backend_pid() FROM pg_sleep(0.5)").fetchone()
+        assert (pid in pids) == (cancel == "taken")
 
     def test_a_dependencys_block_is_not_cancelled_under_a_background_task(self, serve, database, pool, errors):
         cancels = []

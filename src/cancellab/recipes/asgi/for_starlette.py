@@ -65,6 +65,29 @@ def _keeping_background(call: Call) -> Call:
     return wrapper
 
 
+def _sparing_its_blocks(call: Call) -> Call:
+    """A stream that is broken off leaves its generator at a yield, perhaps in a block, until it is collected.
+
+    Meanwhile a dependency returns the connection to its pool, where the block's cancels would hit the next borrower.
+    """
+    import anyio
+
+    async def wrapper(response: Any, scope: Any, receive: Any, send: Any) -> None:
+        visit = current.get()
+        try:
+            await call(response, scope, receive, send)
+        except Exception as error:
+            if is_only_leaving(error):
+                visit = None  # the generator has ended; a thread that it left behind must still be stopped
+            raise
+        finally:
+            if visit and visit.gone:
+                with anyio.CancelScope(shield=True):
+                    await visit.spare_blocks()
+
+    return wrapper
+
+
 def _after_the_request(call: Call) -> Call:
     """A background task also follows a stream that was broken off, and so was never seen to be answered."""
 
@@ -80,5 +103,6 @@ _WRAPPERS = (
     ("starlette.middleware.errors", "ServerErrorMiddleware", _unreported),
     ("fastapi.applications", "ExceptionTelemetryMiddleware", _unreported),
     ("starlette.responses", "StreamingResponse", _keeping_background),
+    ("starlette.responses", "StreamingResponse", _sparing_its_blocks),
     ("starlette.background", "BackgroundTask", _after_the_request),
 )

@@ -23,7 +23,7 @@ class Interruption:
         self._sender: threading.Thread | None = None
         self._enough = threading.Event()
         self._in_doubt = False  # a cancel may still arrive
-        self._cut = self._dropped = False
+        self._spared = self._cut = self._dropped = False
 
     @property
     def stopped(self) -> bool:
@@ -35,6 +35,7 @@ class Interruption:
         self._sender = sender
 
     async def spare(self) -> None:
+        self._spared = True
         self._enough.set()
         while self._sender and self._sender.is_alive():
             await asyncio.sleep(0.005)  # not in an executor: its threads may all be blocked
@@ -63,9 +64,12 @@ class Interruption:
         deadline = time.monotonic() + PATIENCE_S
         for pause_s in pauses():
             if self._enough.is_set():
+                if self._spared and self._in_doubt:  # the connection may be lent out again before the block ends
+                    self._cut_off()
                 return
             if time.monotonic() >= deadline:
-                return self._give_up()
+                logger.warning("abandoned work did not end within %s s: dropping its connection", PATIENCE_S)
+                return self._cut_off()
             if not self._send_one(deadline):
                 self._in_doubt = True
             self._enough.wait(min(pause_s, deadline - time.monotonic()))
@@ -86,8 +90,7 @@ class Interruption:
         attempt.join(deadline - time.monotonic())
         return taken.is_set()
 
-    def _give_up(self) -> None:
-        logger.warning("abandoned work did not end within %s s: dropping its connection", PATIENCE_S)
+    def _cut_off(self) -> None:
         self._in_doubt = self._cut = True
         try:
             if self._drop is None or self._connection is not None:

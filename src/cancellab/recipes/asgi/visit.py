@@ -22,7 +22,7 @@ class Block(Protocol):
         """The client has left. Called at most once, on the event loop, and never after the block has ended."""
 
     async def spare(self) -> None:
-        """The app has answered all the same. Returns when no cancel can reach what it does next."""
+        """The app has moved on, with the block still open. Returns when no cancel can reach what it does next."""
 
 
 class Visit:
@@ -63,6 +63,9 @@ class Visit:
         if self.over:
             return
         self.answered = self.over = True
+        await self.spare_blocks()
+
+    async def spare_blocks(self) -> None:
         if self.gone:
             for block in list(self._blocks):
                 await block.spare()
