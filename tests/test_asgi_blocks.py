@@ -156,6 +156,30 @@ class TestConnection(Fixtures):
             assert not control.closed
         assert "give `interrupting` a `drop`" in errors()[0]
 
+    @pytest.mark.parametrize("method", ["cancel", "stop"])
+    def test_a_control_connection_is_not_taken_for_the_blocks_own(self, database, pool, impatient, method):
+        class Canceller:
+            def __init__(self, control, pid):
+                self.control, self.pid, self.backend_pid = control, pid, pid
+
+            def cancel(self):
+                self.control.execute("SELECT pg_cancel_backend(%s)", [self.pid])
+                raise TimeoutError
+
+            def stop(self):
+                self.control.execute("SELECT pg_cancel_backend(%s)", [self.backend_pid])
+                raise TimeoutError
+
+        def handler():
+            with pool.connection() as connection:
+                canceller = Canceller(control, connection.info.backend_pid)
+                with interrupting(getattr(canceller, method)):
+                    connection.execute(SLOW)
+
+        with psycopg.connect(database.url, autocommit=True) as control:
+            assert isinstance(outcome(handler, database.running), ClientGone)
+            assert not control.closed
+
 
 class TestEntering:
     @pytest.fixture

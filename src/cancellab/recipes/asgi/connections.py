@@ -11,14 +11,13 @@ from typing import Any
 
 _DEPTH = 4  # such as a partial, its function, that function's `self`, and its attribute
 _RUNS_STATEMENTS = {"cursor", "execute", "exec_driver_sql", "query", "cmd_query", "kill"}
-_IDENTIFIES = {"cancel", "cancel_safe", "backend_pid", "get_backend_pid", "thread_id", "connection_id"}
 
 
 def referred_to_by(cancel: object) -> Any | None:
-    """None if in doubt: a function that runs `KILL` or `pg_cancel_backend` also holds the connection it runs it on."""
+    """None if in doubt: a function that runs `KILL` or `pg_cancel_backend` may hold just its control connection."""
     names: set[str] = set()
     found = {id(_unwrapped(connection)): connection for connection in _search(cancel, names, _DEPTH)}
-    if len(found) != 1 or (names & _RUNS_STATEMENTS and not names & _IDENTIFIES):
+    if len(found) != 1 or names & _RUNS_STATEMENTS:
         return None
     return found.popitem()[1]
 
