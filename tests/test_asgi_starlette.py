@@ -82,6 +82,8 @@ WIRINGS = {
     "mounted": lambda api: CancelOnDisconnect(behind_middleware(mounted(api))),
     "twice": lambda api: CancelOnDisconnect(added(api)),
     "own-task": lambda api: CancelOnDisconnect(in_a_task_of_its_own(api)),
+    "awaited-from-outside": lambda api: in_a_task_of_its_own(CancelOnDisconnect(api)),
+    "twice-around-middleware": lambda api: CancelOnDisconnect(behind_middleware(added(api))),
 }
 
 

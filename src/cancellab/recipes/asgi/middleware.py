@@ -41,10 +41,10 @@ class CancelOnDisconnect:
         follow_tasks()
         for_starlette.adapt_if_used()
         for_django.adapt_if_used()
-        visit = Visit()
-        visit.tasks.update(filter(None, [asyncio.current_task()]))
+        visit, root = Visit(), asyncio.current_task()
+        visit.tasks.update(filter(None, [root]))
         exchange = _Exchange(visit, receive, send)
-        watcher = asyncio.create_task(exchange.watch())
+        watcher = asyncio.create_task(exchange.watch(root))
         token = current.set(visit)
         try:
             await self._app(scope, exchange.receive, exchange.send)
@@ -72,13 +72,13 @@ class _Exchange:
         self._started = False
         self._carried_on = asyncio.Event()
 
-    async def watch(self) -> None:
+    async def watch(self, root: asyncio.Task[Any] | None) -> None:
         last: Message | Exception
         try:
             while (last := await self._receive())["type"] != "http.disconnect":
                 await self._inbox.put(last)
             # Servers also say "disconnect" once the response is complete.
-            if not self._visit.over and not has_shared_task(self._visit):
+            if not self._visit.over and not has_shared_task(self._visit, root):
                 await self._stop_blocks()
         except Exception as error:
             last = error

@@ -7,9 +7,12 @@ from typing import Any
 from cancellab.recipes.asgi.visit import Visit, current
 
 
-def has_shared_task(visit: Visit) -> bool:
-    """Whether another client waits for one of the request's own tasks, such as a child of its TaskGroup."""
-    return any(_is_awaited_by_a_stranger(task, visit) for task in visit.tasks)
+def has_shared_task(visit: Visit, root: asyncio.Task[Any] | None) -> bool:
+    """Whether another client waits for one of the request's own tasks, such as a child of its TaskGroup.
+
+    Whoever waits for `root`, which runs our middleware, is only the middleware or server further out.
+    """
+    return any(_is_awaited_by_a_stranger(task, visit) for task in visit.tasks if task is not root)
 
 
 def shared_wait(task: asyncio.Future[Any], visit: Visit) -> asyncio.Future[Any] | None:
