@@ -14,7 +14,7 @@ import anyio
 import psycopg
 import pytest
 from asgi_support import SLOW, Fixtures, printed, soon, until
-from fastapi import BackgroundTasks, Depends, FastAPI
+from fastapi import BackgroundTasks, Depends, FastAPI, Request
 from psycopg_pool import ConnectionPool
 from starlette.applications import Starlette
 from starlette.background import BackgroundTask
@@ -213,6 +213,20 @@ class TestEnded(Fixtures):
         site.abandon("/", database.running)
         site.settle()
         assert [type(error) for error in reported] == [LookupError]
+
+    def test_is_disconnected_is_true_the_first_time_it_is_asked(self, serve):
+        answers = []
+
+        async def handler(request: Request):
+            await until(lambda: site.disconnects)
+            answers.append(await request.is_disconnected())
+
+        api = make_api([])
+        api.get("/")(handler)
+        site = serve(CancelOnDisconnect(api))
+        site.abandon("/", lambda: site.begun)
+        site.settle()
+        assert answers == [True]
 
     def test_client_gone_is_an_error_if_the_client_is_still_there(self, serve):
         def handler():

@@ -80,10 +80,18 @@ class _Exchange:
             # Servers also say "disconnect" once the response is complete.
             if not self._visit.over and not has_shared_task(self._visit, root):
                 await self._stop_blocks()
+            self._skip_empty_body()
         except Exception as error:
             last = error
         while True:
             await self._inbox.put(last)
+
+    def _skip_empty_body(self) -> None:
+        """Starlette's `is_disconnected` looks at one message only, which must then be the disconnect."""
+        if self._inbox.full():
+            unread = self._inbox.get_nowait()
+            if isinstance(unread, Exception) or unread.get("body"):
+                self._inbox.put_nowait(unread)
 
     async def receive(self) -> Message:
         if isinstance(message := await self._inbox.get(), Exception):
