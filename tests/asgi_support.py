@@ -68,9 +68,9 @@ class Site:
     def settle(self):
         soon(lambda: self.ended == self.begun)
 
-    def get(self, path="/"):
+    def get(self, path="/", data=None):
         direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        with direct.open(f"http://127.0.0.1:{self.port}{path}", timeout=10) as response:
+        with direct.open(f"http://127.0.0.1:{self.port}{path}", data, timeout=10) as response:
             return response.read().decode()
 
 

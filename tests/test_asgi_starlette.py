@@ -401,3 +401,33 @@ class TestLeftAlone(Fixtures):
             assert answer.result() == "shared"
         site.settle()
         assert errors() == []
+
+    @pytest.mark.parametrize("how", ["shield", "gather", "wait_for"])
+    def test_a_shared_future_serves_a_request_that_is_not_watched(self, serve, errors, how):
+        futures, joined = [], threading.Event()
+
+        async def first(request):
+            futures.append(asyncio.get_running_loop().create_future())
+            async with cancelling():
+                await futures[0]
+
+        async def second(request):
+            waiting = asyncio.wait_for(futures[0], 60) if how == "wait_for" else getattr(asyncio, how)(futures[0])
+            waiting = asyncio.ensure_future(waiting)
+            await asyncio.sleep(0)
+            joined.set()
+            await until(lambda: site.disconnects)
+            futures[0].set_result(None)
+            await waiting
+            return PlainTextResponse("shared")
+
+        api = Starlette(routes=[Route("/first", first), Route("/second", second, methods=["POST"])])
+        site = serve(CancelOnDisconnect(api))
+        with ThreadPoolExecutor() as threads:
+            with site.client("/first"):
+                soon(lambda: futures)
+                answer = threads.submit(site.get, "/second", data=b"")
+                soon(joined.is_set)
+            assert answer.result() == "shared"
+        site.settle()
+        assert errors() == []

@@ -45,6 +45,7 @@ def _is_awaited_by_a_stranger(future: asyncio.Future[Any], visit: Visit) -> bool
         waiter, other = getattr(callback, "__self__", None), context.get(current)
         if isinstance(waiter, asyncio.Task) and waiter not in visit.tasks:
             return True
-        if other is not None and other is not visit and not other.over:
+        # Behind shield, gather or wait_for only the context says who waits. A POST or a kept task has no visit.
+        if other is None or (other is not visit and not other.over):
             return True
     return False
