@@ -12,7 +12,7 @@ from test_workers_pool import awaited, both_kinds, started
 
 from cancellab.workers import Pool, Signal, WorkerDied
 
-AWKWARD_ERRORS = (jobs.Frozen, jobs.FrozenWithSlots, jobs.Slotted, jobs.Sealed)
+AWKWARD_ERRORS = (jobs.Frozen, jobs.FrozenWithSlots, jobs.FrozenTimeout, jobs.Slotted, jobs.Sealed)
 
 
 async def assert_in_step(pool):

@@ -122,6 +122,13 @@ class FrozenWithSlots(Exception):
     code: int
 
 
+@dataclass(frozen=True)
+class FrozenTimeout(TimeoutError):
+    """An OSError, which has its own way to be pickled."""
+
+    code: int
+
+
 class Slotted(Exception):
     __slots__ = ("code",)
 

@@ -12,6 +12,8 @@ from typing import Any
 from cancellab.workers.errors import describe
 from cancellab.workers.stop import Outcome
 
+_OS_FIELDS = ("args", "errno", "strerror", "filename", "filename2")  # OSError's __init__ sets these, outside vars()
+
 
 def pack(outcome: Outcome) -> bytes:
     returned, value = outcome
@@ -61,11 +63,16 @@ class _ErrorPickler(pickle.Pickler):
         if not (slots or dataclasses.is_dataclass(kind) or _overrides(kind, "__setattr__")):
             return NotImplemented
         attributes = vars(value) | {name: getattr(value, name) for name in slots if hasattr(value, name)}
+        if isinstance(value, OSError):
+            attributes |= {name: field for name in _OS_FIELDS if (field := getattr(value, name)) is not None}
         return _blank, (kind, value.args), attributes, None, None, _fill
 
 
 def _pickles_its_own_way(kind: type[Exception]) -> bool:
-    return _overrides(kind, "__reduce__") or _overrides(kind, "__reduce_ex__") or kind in copyreg.dispatch_table
+    usual = OSError if issubclass(kind, OSError) and dataclasses.is_dataclass(kind) else Exception
+    return (
+        kind.__reduce__ is not usual.__reduce__ or _overrides(kind, "__reduce_ex__") or kind in copyreg.dispatch_table
+    )
 
 
 def _overrides(kind: type[Exception], method: str) -> bool:
