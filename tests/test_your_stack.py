@@ -80,6 +80,7 @@ def test_an_edited_adapter_is_another_version_and_a_new_crash_is_a_regression(me
     [
         b"pool_size: 8\nsubjects: [asyncpg]\n",
         b"\xef\xbb\xbf# mine\r\n\r\nPool-Size: 8\r\nSUBJECTS:\r\n  - asyncpg\r\n",
+        b"pool_size: 008\nsubjects: [asyncpg]\njobs: null\nout:\n",
         "pool_size: 8\nsubjects: asyncpg".encode("utf-16"),
         b"stop:\nStarvation:\n  pool_size: 8\n  subjects: asyncpg\n",
     ],
@@ -104,6 +105,34 @@ def test_a_bad_parameters_file_names_the_cause(tmp_path, text, message):
     (tmp_path / "p.yaml").write_text(text)
     with pytest.raises(BadInput, match=message):
         parameters_file.for_run(tmp_path / "p.yaml", ["starvation"])
+
+
+def test_a_leading_zero_does_not_make_a_number_octal(tmp_path):
+    (tmp_path / "p.yaml").write_text("hold_ms: 06000\nwarm_up: no\n")
+    settings = parameters_file.for_run(tmp_path / "p.yaml", ["starvation"]).settings
+    parameters = make_plan(["starvation"], settings=settings).parameters["starvation"]
+    assert (parameters.hold_ms, parameters.warm_up) == (6000, False)
+
+
+NESTED_ALIASES = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for n in range(1, 40))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        pytest.param("hold_ms: 10:00", "hold_ms='10:00': input should be a valid integer", id="minutes"),
+        pytest.param("hold_ms: 2027-13-01", "input should be a valid integer", id="date"),
+        pytest.param("hold_ms: " + "9" * 5000, "hold_ms='999", id="long number"),
+        pytest.param(NESTED_ALIASES, "line 2: write the value out", id="aliases"),
+        pytest.param("subjects: " + "[" * 5000 + "]" * 5000, "nested more deeply", id="deep"),
+        pytest.param("# " + "x" * 70_000, "too large", id="large"),
+    ],
+)
+def test_a_file_that_is_not_plain_data_gets_a_short_refusal(tmp_path, text, message):
+    (tmp_path / "p.yaml").write_text(text)
+    said = cancellab("run", "starvation", "--params=p.yaml", cwd=tmp_path, status=2).stderr
+    assert message in said
+    assert len(said) < 300
 
 
 def test_one_file_serves_papermill_and_the_command(tmp_path, targets, passwords):

@@ -18,5 +18,5 @@ def resolve(kind: str, typed: str, known: Iterable[str]) -> str:
     close = difflib.get_close_matches(_fold(typed), by_folded, n=1)
     hint = f" Did you mean '{by_folded[close[0]]}'?" if close else ""
     # A URL typed in the wrong place may hold a password.
-    shown = "(a URL)" if "://" in typed or (":" in typed and "@" in typed) else repr(typed)
+    shown = "(a URL)" if "://" in typed or (":" in typed and "@" in typed) else repr(typed[:80])
     raise BadInput(f"unknown {kind} {shown}.{hint} Known: {', '.join(by_folded.values())}.")

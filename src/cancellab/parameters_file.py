@@ -1,13 +1,12 @@
 """Parameters as users write them: in a YAML file, or as a notebook's variables."""
 
 import ast
+import reprlib
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import yaml
-
-from cancellab import names
+from cancellab import names, plain_yaml
 from cancellab.errors import BadInput
 from cancellab.experiments import EXPERIMENTS
 from cancellab.runner import MOST_JOBS
@@ -23,17 +22,6 @@ class Choices:
     selection: dict[str, list[str]] = field(default_factory=dict)
     jobs: int | None = None
     out: Path | None = None
-
-
-class _Loader(yaml.SafeLoader):
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        """YAML would silently keep the last of two values."""
-        seen = set()
-        for key, _ in node.value:
-            if (folded := str(key.value).lower().replace("-", "_")) in seen:
-                raise yaml.MarkedYAMLError(problem=f"{key.value} is given twice", problem_mark=key.start_mark)
-            seen.add(folded)
-        return super().construct_mapping(node, deep)
 
 
 def for_run(path: Path, experiments: list[str]) -> Choices:
@@ -61,16 +49,7 @@ def for_report(path: Path) -> dict[str, Choices]:
 
 
 def _load(path: Path) -> dict[Any, Any]:
-    try:
-        content = yaml.load(path.read_bytes(), _Loader)
-    except OSError as error:
-        raise BadInput(f"cannot read {path}: {error.strerror}.") from None
-    except yaml.MarkedYAMLError as error:  # not its whole text, which quotes the line and so perhaps a password
-        raise BadInput(
-            f"{path}, line {error.problem_mark.line + 1 if error.problem_mark else 1}: {error.problem}."
-        ) from None
-    except yaml.YAMLError:
-        raise BadInput(f"{path} is not text in UTF-8.") from None
+    content = plain_yaml.load(path)
     if not isinstance(content, dict | None):
         raise BadInput(f"{path} must hold lines of the form `name: value`.")
     return content or {}
@@ -88,7 +67,7 @@ def _choices(values: dict[Any, Any], experiments: list[str]) -> Choices:
 
 def job_count(value: Any) -> int | None:
     if value is not None and (type(value) is not int or not 1 <= value <= MOST_JOBS):
-        raise BadInput(f"jobs={value!r}: it must be a whole number from 1 to {MOST_JOBS}.")
+        raise BadInput(f"jobs={reprlib.repr(value)}: it must be a whole number from 1 to {MOST_JOBS}.")
     return value
 
 
@@ -98,7 +77,7 @@ def name_list(parameter: str, value: Any) -> list[str]:
         text = value.strip()
         try:
             value = ast.literal_eval(text) if text.startswith("[") else text.split(",")
-        except (ValueError, SyntaxError):
+        except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
             value = text.strip("[]").split(",")
     if value is None:
         return []
@@ -111,7 +90,7 @@ def folder(parameter: str, value: Any) -> Path | None:
     if value is None or value == "":
         return None
     if not isinstance(value, str | Path):
-        raise BadInput(f"{parameter} must be a folder's path, not {value!r}. With papermill, pass it with -r.")
+        raise BadInput(f"{parameter} must be a folder's path, not {reprlib.repr(value)}. With papermill, pass it with -r.")
     return Path(value).expanduser()
 
 

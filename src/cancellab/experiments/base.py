@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import reprlib
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Annotated, Any, Generic, Self, TypeVar
@@ -51,7 +52,7 @@ class Parameters(BaseModel):
         except ValidationError as error:
             problem = error.errors()[0]
             cause = problem["msg"].removeprefix("Value error, ")
-            where = f"{problem['loc'][0]}={problem['input']!r}: " if problem["loc"] else ""
+            where = f"{problem['loc'][0]}={reprlib.repr(problem['input'])}: " if problem["loc"] else ""
             raise BadInput(f"{where}{cause[0].lower()}{cause[1:]}.") from None
 
     def under(self, factors: Mapping[str, Any]) -> Self:
