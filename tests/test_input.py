@@ -1,3 +1,4 @@
+import getpass
 import json
 from urllib.parse import quote
 
@@ -43,6 +44,8 @@ from cancellab.servers.target import holds_password, parse_url
         ("stop --case pg_cancel_backend --mode naive", "in mode cancel-aware"),
         ("stop --server postgresql://me:s3cret/x@127.0.0.1/db", "percent-encode"),
         ("stop --server postgresql://me:s3cret@127.0.0.1", "needs a user, a host and a database"),
+        ("stop --server mysql://me:s3cret@127.0.0.1/db?charset=runes", "not one of MySQL's"),
+        ("stop --server mysql://me:s3cret@127.0.0.1/db?connect_timeout=soon", "must be a whole number"),
         ("stop --server me:s3cret@127.0.0.1/db", "cannot read the server URL"),
         ("stop --subject postgresql://me:s3cret@127.0.0.1/db", "unknown subject"),
     ],
@@ -90,6 +93,25 @@ def test_any_password_survives_a_url_and_is_left_out_of_the_one_shown(user, pass
     assert holds_password(url)
     assert not holds_password(target.url)
     assert parse_url(target.url).options == {"sslmode": "require"}
+
+
+@pytest.mark.parametrize(
+    ("url", "expected"),
+    [
+        ("postgresql+psycopg://me@db.example/shop", ("postgres", "db.example", 5432, "me", {})),
+        ("mysql+pymysql://me@h:3307/shop?charset=utf8mb4", ("mysql", "h", 3307, "me", {"charset": "utf8mb4"})),
+        ("mariadb://me%40team@h/shop?connect_timeout=9", ("mysql", "h", 3306, "me@team", {"connect_timeout": 9})),
+        ("postgresql://me@/shop?host=/run/PG&port=5433", ("postgres", "/run/PG", 5433, "me", {})),
+        ("postgresql://me@%2Frun%2FPG:5433/shop", ("postgres", "/run/PG", 5433, "me", {})),
+        ("postgresql:///shop?host=/run/pg", ("postgres", "/run/pg", 5432, getpass.getuser(), {})),
+        ("mysql://me@localhost/shop?unix_socket=/run/my.sock", ("mysql", "/run/my.sock", 3306, "me", {})),
+    ],
+)
+def test_a_url_is_read_as_people_have_it_and_survives_being_shown(url, expected):
+    target = parse_url(url)
+    assert (target.dialect, target.host, target.port, target.user, target.options) == expected
+    assert parse_url(target.url) == target
+    assert not holds_password(target.url)
 
 
 def test_list_names_everything():

@@ -16,7 +16,7 @@ from support import cancellab, settings, summary
 from cancellab.servers.engine import execute
 from cancellab.servers.server import ENGINES
 from cancellab.servers.throwaway import Throwaway
-from cancellab.subjects import catalog
+from cancellab.subjects import catalog, npm
 
 PASSWORD = "p@ss:w/r?d #%&= $x é€"
 
@@ -40,13 +40,15 @@ def write_certificate(folder):
 
 
 @pytest.mark.parametrize("dialect", ["postgres", "mysql"])
-def test_every_driver_connects_and_cancels(dialect, tmp_path):
+def test_every_driver_connects_and_cancels(dialect, tmp_path, monkeypatch):
+    npm.environment(catalog.choose("node-pg")[0])  # installed while the real authorities are still trusted
     with Throwaway(ENGINES[dialect]) as server:
         target, data = server.ready(), server.process.folder / "data"
         write_certificate(data)
         if dialect == "postgres":
             (data / "pg_hba.conf").write_text("hostssl all all 127.0.0.1/32 scram-sha-256\n")
-            options = {"sslmode": "verify-full", "sslrootcert": f"{data}/server.crt"}
+            monkeypatch.setenv("SSL_CERT_FILE", f"{data}/server.crt")
+            options = {"sslrootcert": "system"}  # which implies verify-full
             setup = [
                 f"ALTER ROLE cancellab PASSWORD '{PASSWORD}'",
                 "ALTER SYSTEM SET ssl = on",

@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections.abc import AsyncIterator, Coroutine
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -104,7 +104,7 @@ class TrialContext:
             if (able := hello["factors"].get(factor, ())) != "any" and value not in able:
                 raise Unsupported(f"{cell.subject.name} cannot take {factor} = {value}")
         settings = {"pool_size": pool_size, "mode": cell.mode, "factors": factors}
-        subject.send({"do": "open", "target": asdict(self.target) if self.target else {}, **settings})
+        subject.send({"do": "open", "target": self.target.for_subjects() if self.target else {}, **settings})
         opened = await subject.event("opened")
         if cell.mode == "cancel-aware" and not opened["route"]:
             raise Unsupported(f"{cell.subject.name} has no way to cancel in this set-up")
@@ -128,6 +128,8 @@ class TrialContext:
         """Subjects opened from now on reach the server through a relay."""
         await self._through_pooler(1)
         assert self.target
+        if self.target.socket_file:  # a server may trust the socket's peer, and anyone can reach the relay's port
+            raise NotMeasured("it needs a relay, which cancellab does not put in front of a Unix socket")
         relay = Relay(self.target, round_trip_ms)
         self.target = await relay.start()
         self._resources.push_async_callback(relay.close)

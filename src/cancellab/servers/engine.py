@@ -43,7 +43,7 @@ class Engine(ABC):
 
     dialect: Dialect
     errors: type[Exception]
-    throwaway_options: dict[str, str | bool]
+    throwaway_options: dict[str, str | int]
     session_id: str  # an expression
     own_tables: str  # a query for the names of the tables where ours would be
     denied_codes: tuple[str, ...]  # the account may not, or the server is read-only

@@ -21,6 +21,8 @@ from cancellab.servers.engine import (
 from cancellab.servers.target import Target
 
 VERSION = "8.4.2"  # conda-forge's newest 8.4
+# USER() is name@host, and the name may hold an @ too.
+OWN_USER = "LEFT(USER(), CHAR_LENGTH(USER()) - LOCATE('@', REVERSE(USER())))"
 UNUSED_STATISTICS = (
     *("digests-size", "error-size", "accounts-size", "hosts-size", "users-size", "max-memory-classes"),
     *(
@@ -41,7 +43,7 @@ def _running(connection: Connection, prefix: str) -> str:
     schema = "performance_schema" if instrumented and not _is_mariadb(connection) else "information_schema"
     return (
         f"FROM {schema}.processlist WHERE command IN ('Query', 'Execute') "
-        f"AND user = SUBSTRING_INDEX(USER(), '@', 1) AND LEFT(info, {len(prefix)}) = '{prefix}'"
+        f"AND user = {OWN_USER} AND LEFT(info, {len(prefix)}) = '{prefix}'"
     )
 
 
@@ -58,15 +60,15 @@ class MySQL(Engine):
     throwaway_options = {"ssl_disabled": True}  # noqa: RUF012
 
     def connect(self, target: Target) -> Connection:
-        options: dict[str, Any] = target.options
+        options: dict[str, Any] = {"connect_timeout": 5, **target.options}
         return pymysql.connect(
-            host=target.host,
+            host="localhost" if target.socket_file else target.host,
+            unix_socket=target.socket_file,
             port=target.port,
             user=target.user,
             password=target.password.encode(),  # as text, PyMySQL would send it in Latin-1
             database=target.database,
             autocommit=True,
-            connect_timeout=5,
             read_timeout=15,
             **options,
         )
@@ -78,7 +80,7 @@ class MySQL(Engine):
         [(_, connected)] = execute(connection, "SHOW GLOBAL STATUS LIKE 'Threads_connected'")
         free = limit - int(connected)
         if account_limit > 0:
-            own = "FROM information_schema.processlist WHERE user = SUBSTRING_INDEX(USER(), '@', 1)"
+            own = f"FROM information_schema.processlist WHERE user = {OWN_USER}"
             [(own_count,)] = execute(connection, f"SELECT COUNT(*) {own}")
             free = min(free, account_limit - own_count)
         [(_, cipher)] = execute(connection, "SHOW SESSION STATUS LIKE 'Ssl_cipher'")

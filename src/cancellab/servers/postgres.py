@@ -50,7 +50,7 @@ class Postgres(Engine):
     throwaway_options = {"sslmode": "disable"}  # noqa: RUF012
 
     def connect(self, target: Target) -> Connection:
-        options: dict[str, Any] = target.options
+        options: dict[str, Any] = {"connect_timeout": 5, "application_name": "cancellab", **target.options}
         return psycopg.connect(
             host=target.host,
             port=target.port,
@@ -58,8 +58,6 @@ class Postgres(Engine):
             password=target.password,
             dbname=target.database,
             autocommit=True,
-            connect_timeout=5,
-            application_name="cancellab",
             prepare_threshold=None if target.pooled else 5,
             **options,
         )

@@ -14,11 +14,11 @@ export function postgresOptions({ host, port, user, password, database, tls: wan
   const verify = o.sslmode?.startsWith("verify");
   const checkName = o.sslmode === "verify-full";
   const ssl = tls(wanted, { verify, checkName, ca: o.sslrootcert, cert: o.sslcert, key: o.sslkey });
-  return { host, port, user, password, database, ssl: ssl ?? false, options: o.options };
+  return { host, port, user, password, database, ssl: ssl ?? false, options: o.options, application_name: o.application_name };
 }
 
 export function mysqlOptions({ host, port, user, password, database, tls: wanted, options: o }) {
   const verify = o.ssl_verify_cert || o.ssl_verify_identity;
   const ssl = tls(wanted, { verify, checkName: o.ssl_verify_identity, ca: o.ssl_ca, cert: o.ssl_cert, key: o.ssl_key });
-  return { host, port, user, password, database, ssl };
+  return { ...(host.startsWith("/") ? { socketPath: host } : { host, port }), user, password, database, ssl };
 }

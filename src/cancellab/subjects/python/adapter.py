@@ -34,6 +34,8 @@ class Settings:
     def account(self, database_as: str = "database") -> dict[str, Any]:
         """Keyword arguments for a driver's `connect`, which may have its own word for the database."""
         named = {key: self.target[key] for key in ("host", "port", "user", "password")}
+        if self.target["dialect"] == "mysql" and named["host"].startswith("/"):
+            named |= {"host": "localhost", "unix_socket": named["host"]}
         return {**named, database_as: self.target["database"]}
 
 

@@ -7,7 +7,7 @@ from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, urlencode
 
 from cancellab import remedies
 from cancellab.subjects.python.adapter import BaseAdapter, Request, Rows, Settings
@@ -73,7 +73,10 @@ class RemedyAdapter(BaseAdapter):
             return
         self.digest = remedies.digest(file)
         target = settings.target
-        database = self._printed.database(_url(stack.scheme, target), settings.pool_size, **stack.options(target))
+        options = stack.options(target)
+        if socket_file := settings.account().get("unix_socket"):
+            options["unix_socket"] = socket_file
+        database = self._printed.database(_url(stack.scheme, target), settings.pool_size, **options)
         self._db = await self._held_open.enter_async_context(database)
         self.route = "KILL QUERY" if stack.scheme == "mysql" else "cancel request"
 
@@ -95,5 +98,9 @@ def _psycopg_is_too_old() -> bool:
 
 def _url(scheme: str, target: Target) -> str:
     user, password, database = (quote(target[part], safe="") for part in ("user", "password", "database"))
+    if target["host"].startswith("/"):
+        where = urlencode({"host": target["host"], "port": target["port"]})
+        tail = f"/{database}?{where}" if scheme == "postgresql" else f"localhost/{database}"
+        return f"{scheme}://{user}:{password}@{tail}"
     host = f"[{target['host']}]" if ":" in target["host"] else target["host"]
     return f"{scheme}://{user}:{password}@{host}:{target['port']}/{database}"

@@ -9,8 +9,8 @@ export default async function (load, version, loadRemedy) {
 
   async function open({ target, pool_size, mode, factors }) {
     const reports = new Map();
-    const { options, ...account } = postgresOptions(target);
-    const config = { ...account, connection: options ? { options } : {} };
+    const { options, application_name, ...account } = postgresOptions(target);
+    const config = { ...account, connection: { ...(options && { options }), ...(application_name && { application_name }) } };
     if (factors.remedy) {
       const how = { route: "cancel request", rowsOf: (rows) => rows };
       return throughRemedy(await loadRemedy(), config, { pool_size }, how);

@@ -26,7 +26,7 @@ def context(target: dict[str, Any]) -> ssl.SSLContext | None:
 def asyncpg_options(target: dict[str, Any]) -> dict[str, Any]:
     options = target["options"]
     unprepared = {"statement_cache_size": 0} if target["pooled"] else {}  # as its FAQ says for PgBouncer
-    settings = {"options": options["options"]} if "options" in options else {}
+    settings = {name: options[name] for name in ("options", "application_name") if name in options}
     return {"ssl": context(target) or False, "server_settings": settings, **unprepared}
 
 
