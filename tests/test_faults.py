@@ -42,6 +42,15 @@ def test_subjects_that_chatter_hang_or_corrupt_their_events_are_marked(tmp_path,
     assert cells["corrupts.py"]["verdicts"] == {"crashed": 1}
 
 
+def test_a_subject_whose_clock_is_an_hour_ahead_is_timed_on_the_runners(tmp_path, measure):
+    shift = "import time\ntrue_ns = time.monotonic_ns\ntime.monotonic_ns = lambda: true_ns() + 3600 * 10**9\n"
+    (tmp_path / "slept.py").write_text(shift + ADAPTER)
+    options = f"--subject={tmp_path}/slept.py", "--mode=signal", *settings(abort_after_ms=100)
+    [cell] = summary(measure("stop", *options, on=["postgres"]))
+    assert cell["verdicts"] == {"stopped": 1}
+    assert 0 < cell["metrics"]["server_stop_ms"]["median"] < 1000
+
+
 def test_an_adapter_that_cannot_be_imported_names_the_cause(tmp_path, targets, passwords):
     (tmp_path / "broken.py").write_text(f"import no_such_driver\n{ADAPTER}")
     options = "--subject=broken.py", "--server", targets["postgres"].url

@@ -12,10 +12,10 @@ from typing import Any
 
 import psutil
 
-from cancellab.errors import CannotMeasure
 from cancellab.subjects.launcher import Launcher
 
 LONGEST_LINE = 1 << 22
+CLOCK_READINGS = 20
 Event = dict[str, Any]
 
 
@@ -28,6 +28,7 @@ class Subject:
         self._record = record
         self._seen: dict[tuple[str, str | None], asyncio.Future[Event]] = defaultdict(asyncio.Future)
         self._process: psutil.Process | None = None
+        self._clock_offset_ns = 0
         self._writer: asyncio.StreamWriter | None = None
 
     async def start(self, launcher: Launcher) -> Event:
@@ -36,13 +37,27 @@ class Subject:
         self._stderr = tempfile.TemporaryFile("w+", errors="replace")  # noqa: SIM115
         reader, self._writer = await asyncio.open_connection(sock=ours, limit=LONGEST_LINE)
         self.crash: asyncio.Future[Any] = asyncio.create_task(self._listen(reader))
-        before_ns = time.monotonic_ns()
         with theirs:
             launcher.start([theirs.fileno(), theirs.fileno(), self._stderr.fileno()])
         hello = await self.event("hello")
-        if not before_ns <= hello["t_ns"] <= time.monotonic_ns():
-            raise CannotMeasure("a subject's monotonic clock is not the runner's, so times cannot be compared")
+        self._clock_offset_ns = await self._measure_clock_offset()
+        hello["t_ns"] -= self._clock_offset_ns
         return hello
+
+    async def _measure_clock_offset(self) -> int:
+        """Node's monotonic clock counts the time that a Mac has slept, and Python's does not."""
+        readings = []
+        for _ in range(CLOCK_READINGS):
+            self._seen.pop(("clock", None), None)
+            asked_ns = time.monotonic_ns()
+            self.send({"do": "clock"})
+            theirs_ns = (await self.event("clock"))["t_ns"]
+            answered_ns = time.monotonic_ns()
+            if asked_ns <= theirs_ns <= answered_ns:
+                return 0  # the same clock, so an estimate would only add its own error
+            readings.append((answered_ns - asked_ns, theirs_ns - (asked_ns + answered_ns) // 2))
+        offset_ns: int = min(readings)[1]  # from the quickest round trip
+        return offset_ns
 
     def check(self) -> None:
         if self.crash.done():
@@ -87,17 +102,18 @@ class Subject:
                 self._process.kill()  # it ends with its input, unless it hangs
 
     def _hear(self, event: Event) -> None:
-        event["t_ns"] = int(event["t_ns"])
         for request in (event.get("request"), None):
             if not (seen := self._seen[event["event"], request]).done():
                 seen.set_result(event)
-        self._record(event)
+        if event["event"] != "clock":
+            self._record(event)
 
     async def _listen(self, reader: asyncio.StreamReader) -> str:
         """Record events. Returns only if the subject fails, with the reason."""
         try:
             async for line in reader:
                 event = json.loads(line)
+                event["t_ns"] = int(event["t_ns"]) - self._clock_offset_ns
                 if pid := event.pop("pid", None):
                     with suppress(psutil.NoSuchProcess):
                         self._process = psutil.Process(pid)

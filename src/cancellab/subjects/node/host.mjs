@@ -68,6 +68,8 @@ function leaveAfter({ name, after_ms }) {
 }
 
 const commands = {
+  clock: () => emit("clock"),
+
   async open(settings) {
     mode = settings.mode;
     pool = await adapter.open(settings);

@@ -74,6 +74,9 @@ class Host:
             command = await commands.get()
             await getattr(self, f"_{command.pop('do')}")(**command)
 
+    async def _clock(self) -> None:
+        self.emit("clock")
+
     async def _open(self, **fields: Any) -> None:
         settings = Settings(**fields)
         if settings.factors.get("remedy"):
