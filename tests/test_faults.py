@@ -3,6 +3,8 @@ import resource
 import signal
 import subprocess
 import sys
+import time
+from contextlib import suppress
 
 import psutil
 import pytest
@@ -24,6 +26,36 @@ def test_a_server_that_dies_costs_no_finished_trial_and_gives_no_verdict(tmp_pat
     assert "lost sight of the postgres server" in stderr
     assert [(cell["mode"], cell["verdicts"]) for cell in summary(tmp_path)] == [("signal", {"stopped": 1})]
     eventually(lambda: not alive(family))
+
+
+def test_a_server_that_freezes_for_a_while_gives_no_verdict(tmp_path):
+    options = "--subject=psycopg", "--mode=cancel-aware", "--repeats=1", "--out", tmp_path
+    with start("run", "stop", *options, *settings(sleep_ms=3000, abort_after_ms=1500)) as run:
+
+        def sleeping_backends():
+            with suppress(psutil.Error):
+                family = psutil.Process(run.pid).children(recursive=True)
+                return [p for p in family if p.name() == "postgres" and " ".join(p.cmdline()).strip().endswith("SELECT")]
+
+        def same_backend_twice():
+            first = sleeping_backends()
+            time.sleep(0.5)
+            return [backend for backend in sleeping_backends() or () if backend in (first or ())]
+
+        postmaster = eventually(same_backend_twice)[0].parent()
+        server = [postmaster, *postmaster.children()]
+        try:
+            for process in server:
+                process.suspend()
+            time.sleep(3)
+        finally:
+            for process in alive(server):
+                process.resume()
+        run.communicate()
+    [cell] = summary(tmp_path)
+    assert cell["verdicts"] == {"invalid": 1}
+    assert "the observer saw nothing for" in cell["reasons"][0]
+    cancellab("compare", tmp_path, tmp_path, status=3)
 
 
 def test_subjects_that_chatter_hang_or_corrupt_their_events_are_marked(tmp_path, measure):

@@ -85,6 +85,7 @@ def test_a_query_that_ends_by_itself_soon_after_the_abort_was_not_stopped():
     [
         (203, 204, (301, "p0"), "healthy"),
         (6001, 204, (301, "p0"), "overloaded"),
+        (5000, 204, (301, "p0"), "overloaded"),  # the server's own timeout ended it
         (6001, 204, (6002, "p0"), "starved"),
         (203, 204, (301, None), "starved"),
         (203, None, (301, "p0"), "stuck"),
@@ -102,6 +103,21 @@ def test_starvation(last_active_ms, settled_ms, probe, verdict):
     ]
     found = evidence(events, {"r0": (1, last_active_ms)})
     assert starvation.judge(found, starvation.StarvationParameters()).verdict == verdict
+
+
+@pytest.mark.parametrize(("pool_size", "said"), [(12, None), (15, "12 requests cannot fill a pool of 15")])
+def test_a_pile_up_too_small_for_its_pool_says_so(pool_size, said):
+    events = [*request("r0", "abandoned", 0, 6001), (200, "aborted", "r0", {}), (6000, "unlock", None, {})]
+    found = evidence([*events, *request("p0", "probe", 300, 301, "p0")], {"r0": (1, 6001)})
+    reason = starvation.judge(found, starvation.StarvationParameters(pool_size=pool_size)).reason
+    assert (reason and reason.partition(",")[0]) == said
+
+
+@pytest.mark.parametrize(("gap_from_ms", "blind_ms"), [(0, 1), (2000, 901), (4500, 501)])
+def test_only_gaps_between_polls_inside_the_trial_are_blind_time(gap_from_ms, blind_ms):
+    found = evidence([(1000, "begin", None, {}), (5000, "end", None, {})], {})
+    found.poll_end_ns = np.delete(found.poll_end_ns, slice(gap_from_ms, gap_from_ms + 900))
+    assert found.longest_blind_ms() == pytest.approx(blind_ms, abs=1)
 
 
 @given(st.lists(st.tuples(st.integers(1, 98), st.integers(1, 98)).map(sorted), max_size=8))

@@ -20,6 +20,8 @@ from cancellab.store.manifest import ExperimentRecord, damaged, read_manifest
 from cancellab.store.reader import RawExperiment, read_experiment
 from cancellab.subjects.catalog import MODES, SUBJECTS
 
+MOST_BLIND_MS = 500
+
 
 class Spread(NamedTuple):
     min: float
@@ -168,7 +170,11 @@ def _judge(experiment: Experiment[Any], evidence: Evidence, parameters: Any) -> 
     for verdict in OTHER_VERDICTS:
         if event := evidence.first(verdict):
             return Judgement(verdict, event.detail["error"])
-    return experiment.judge(evidence, parameters)
+    judgement = experiment.judge(evidence, parameters)
+    # A frozen server or observer makes any driver look slow or stuck. It cannot make one mix up its answers.
+    if (blind_ms := evidence.longest_blind_ms()) > MOST_BLIND_MS and judgement.verdict != "wrong-rows":
+        return Judgement("invalid", f"the observer saw nothing for {blind_ms / 1000:.1f} s")
+    return judgement
 
 
 def _evidence(raw: RawExperiment) -> Iterator[tuple[dict[str, Any], Evidence]]:

@@ -135,6 +135,14 @@ class Evidence:
         """The last poll that had ended by then."""
         return max(int(np.searchsorted(self.poll_end_ns, t_ns, side="right")) - 1, 0)
 
+    def longest_blind_ms(self) -> float:
+        """The longest stretch of the trial in which no poll ended."""
+        begin_ns, end_ns = self.time("begin"), self.time("end")
+        if begin_ns is None or end_ns is None or not len(self.poll_end_ns):
+            return 0
+        first, last = np.searchsorted(self.poll_end_ns, [begin_ns, end_ns])
+        return float(np.diff([begin_ns, *self.poll_end_ns[first:last], end_ns]).max() / 1e6)
+
     def last_seen(self, request: str) -> tuple[int, int | None] | None:
         """The bracket around a request's end: start of the last poll that saw it, end of the next."""
         last = max((sample.last_poll for sample in self._samples_of([request])), default=None)

@@ -57,7 +57,7 @@ async def trial(context: TrialContext, p: BackstopsParameters) -> None:
 
 
 def judge(evidence: Evidence, p: BackstopsParameters) -> Judgement:
-    judgement = starvation.judge(evidence, p)
+    judgement = starvation.judge(evidence, p, lingering_counts=False)  # here the server's own timeout is the remedy
     if not judgement.metrics:
         return judgement
     killed = [name for name in (SLOW, WAITER) if evidence.fate(name) != "finished" or evidence.sleep_was_killed(name)]

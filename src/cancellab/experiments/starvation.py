@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Self
 
 from pydantic import Field, model_validator
 
-from cancellab.experiments.base import Case, Demands, Experiment, Judgement, Milliseconds, Parameters, Whole
+from cancellab.experiments.base import MS, Case, Demands, Experiment, Judgement, Milliseconds, Parameters, Whole
 from cancellab.experiments.shared_cases import (
     ABORT_STRATEGIES,
     ON_MARIADB,
@@ -16,6 +16,7 @@ from cancellab.experiments.shared_cases import (
     RECIPE_UNDER_STRESS,
     REMEDY,
 )
+from cancellab.experiments.stop import PROMPT_MS
 from cancellab.subjects.catalog import PYTHON_DRIVERS
 
 if TYPE_CHECKING:
@@ -48,6 +49,12 @@ class StarvationParameters(Parameters):
     @property
     def probe_times_ms(self) -> range:
         return range(self.probe_start_ms, self.hold_ms, self.probe_every_ms)
+
+    @property
+    def cannot_fill_the_pool(self) -> str | None:
+        if (abandoned := self.requests * self.waves) >= self.pool_size:
+            return None
+        return f"{abandoned} requests cannot fill a pool of {self.pool_size}, so no probe has to wait for them"
 
     @model_validator(mode="after")
     def _fits_under_the_lock(self) -> Self:
@@ -120,7 +127,8 @@ async def pile_up(
         await context.watch.until_quiet()
 
 
-def judge(evidence: Evidence, p: StarvationParameters) -> Judgement:
+def judge(evidence: Evidence, p: StarvationParameters, *, lingering_counts: bool = True) -> Judgement:
+    """Queries linger if they outlast the abort, even if the server ends them before the unlock."""
     abandoned, probes = evidence.named(ABANDONED), evidence.named(PROBE)
     abort_ns, unlock_ns = evidence.time("aborted", abandoned[0]), evidence.time("unlock")
     active = evidence.active(abandoned)
@@ -133,6 +141,8 @@ def judge(evidence: Evidence, p: StarvationParameters) -> Judgement:
     fates = Counter(evidence.fate(name) for name in abandoned)
     slow_probes = sum(evidence.fate(name) != "finished" or (evidence.wait_ms(name) or 0) > p.slow_ms for name in probes)
     active_at_unlock = int(active[evidence.poll_before(unlock_ns)])
+    last_abort_ns = evidence.time("aborted", abandoned[-1]) or abort_ns
+    lingered = lingering_counts and active[evidence.poll_before(min(last_abort_ns + PROMPT_MS * MS, unlock_ns))]
     wrong_results = len(evidence.wrong_results())
     unsettled_probes = sum(evidence.fate(name) == "never_settled" for name in probes)
     if wrong_results:
@@ -142,9 +152,10 @@ def judge(evidence: Evidence, p: StarvationParameters) -> Judgement:
     elif slow_probes:
         verdict = "starved"
     else:
-        verdict = "overloaded" if active_at_unlock else "healthy"
+        verdict = "overloaded" if active_at_unlock or lingered else "healthy"
     return Judgement(
         verdict,
+        reason=p.cannot_fill_the_pool,
         metrics={
             "first_probe_ms": evidence.wait_ms(probes[0]) if evidence.fate(probes[0]) == "finished" else None,
             "slow_probes": slow_probes,
