@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from benchmarks.common import Result, timed_run
-from cancellab.compare import by_chance
+from cancellab.compare import left_to_chance
 
 SUBJECTS = ("node-pg", "postgres-js@3.4.9", "postgres-js@4.0.0", "node-mysql2", "node-mariadb")
 PROTOCOL = ("stop", "starvation", "--repeats=3", *(f"--subject={name}" for name in SUBJECTS))
@@ -31,7 +31,7 @@ def run() -> Iterator[Result]:
     changed = [
         f"{a.experiment.name} {a.subject} {a.version} {a.mode}"
         for a, b in pairs
-        if a.verdicts != b.verdicts and not by_chance(a)
+        if a.verdicts != b.verdicts and not left_to_chance(a)
     ]
     yield Result("cells whose verdicts differ", f"{len(changed)} of {len(pairs)} {changed or ''}", "0", not changed)
 

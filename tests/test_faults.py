@@ -35,7 +35,9 @@ def test_a_server_that_freezes_for_a_while_gives_no_verdict(tmp_path):
         def sleeping_backends():
             with suppress(psutil.Error):
                 family = psutil.Process(run.pid).children(recursive=True)
-                return [p for p in family if p.name() == "postgres" and " ".join(p.cmdline()).strip().endswith("SELECT")]
+                return [
+                    p for p in family if p.name() == "postgres" and " ".join(p.cmdline()).strip().endswith("SELECT")
+                ]
 
         def same_backend_twice():
             first = sleeping_backends()

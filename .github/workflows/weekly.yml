@@ -33,4 +33,4 @@ jobs:
         with:
           name: newest
           path: runs/newest
-      - run: .venv/bin/cancellab compare data/reference runs/newest
+      - run: .venv/bin/cancellab compare --subset data/reference runs/newest

@@ -6,16 +6,19 @@ import statistics
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
+from cancellab.anomalies import Finding, examine
 from cancellab.errors import BadInput
 from cancellab.evidence import Event, Evidence, Sample, Times
 from cancellab.experiments import EXPERIMENTS
 from cancellab.experiments.base import OTHER_VERDICTS, Experiment, Judgement
+from cancellab.model.outcomes import Anomaly
 from cancellab.store.manifest import ExperimentRecord, damaged, read_manifest
 from cancellab.store.reader import RawExperiment, read_experiment
 from cancellab.subjects.catalog import MODES, SUBJECTS
@@ -34,6 +37,10 @@ class TrialResult:
     id: str
     evidence: Evidence
     judgement: Judgement
+
+    @cached_property
+    def findings(self) -> dict[Anomaly, Finding]:
+        return examine(self.evidence, ran_its_course=self.judgement.verdict not in OTHER_VERDICTS)
 
 
 @dataclass(frozen=True)
@@ -54,6 +61,17 @@ class CellResult:
         return {name: counts[name] for name in (*self.experiment.verdicts, *OTHER_VERDICTS) if counts[name]}
 
     @property
+    def anomalies(self) -> dict[Anomaly, int]:
+        """In how many trials each was found."""
+        counts = {anomaly: sum(bool(trial.findings[anomaly].found) for trial in self.trials) for anomaly in Anomaly}
+        return {anomaly: count for anomaly, count in counts.items() if count}
+
+    @property
+    def unseen(self) -> list[Anomaly]:
+        """Those that no trial could have shown."""
+        return [anomaly for anomaly in Anomaly if all(trial.findings[anomaly].found is None for trial in self.trials)]
+
+    @property
     def reasons(self) -> list[str]:
         return list(dict.fromkeys(t.judgement.reason for t in self.trials if t.judgement.reason))
 
@@ -70,6 +88,8 @@ class CellResult:
             **{key: getattr(self, key) for key in ("subject", "version", "server", "mode", "case", "factors")},
             "trials": len(self.trials),
             "verdicts": self.verdicts,
+            "anomalies": self.anomalies,
+            "could_not_be_seen": self.unseen,
             "reasons": self.reasons,
             "metrics": {metric: found._asdict() for metric, found in spreads.items() if found},
         }

@@ -82,12 +82,16 @@ def run(
 
 
 @app.command()
-def compare(before: Path, after: Path) -> None:
-    """Show changed verdicts. Exits 1 on a regression, and 3 if it cannot tell."""
+def compare(
+    before: Path,
+    after: Path,
+    subset: Annotated[bool, typer.Option("--subset", help="Let the later run leave out cells of the earlier.")] = False,
+) -> None:
+    """Show changed verdicts and anomalies. Exits 1 on a regression, and 3 if it cannot tell."""
     from cancellab import compare as comparing
     from cancellab.analysis import open_run
 
-    found = comparing.compare(open_run(before), open_run(after))
+    found = comparing.compare(open_run(before), open_run(after), subset)
     print(found.as_text())
     raise typer.Exit(found.exit_status)
 

@@ -1,11 +1,14 @@
-"""Did any verdict get worse between two runs? Timings always differ, and are not compared."""
+"""Did anything get worse between two runs: a verdict, an anomaly, or by far a stop time?"""
 
 from dataclasses import dataclass, field
 
+from cancellab import noise
 from cancellab.analysis import CellResult, Run, Study
 from cancellab.reporting import wording
 
 REGRESSION, CANNOT_TELL = 1, 3
+# Every stop must be this much slower than the slowest before, since timings always differ a little.
+SLOWER_TIMES, SLOWER_BY_MS = 2, 100
 
 
 @dataclass
@@ -34,7 +37,8 @@ class Comparison:
         return "\n\n".join([*blocks, f"{outcome}: {wording.counted(self.compared, 'cell')} compared{left_out}."])
 
 
-def compare(before: Run, after: Run) -> Comparison:
+def compare(before: Run, after: Run, subset: bool = False) -> Comparison:
+    """With `subset`, the later run may leave out cells of the earlier."""
     found = Comparison()
     if after.partial:
         found.doubts.append(f"the later run is partial: {after.partial}")
@@ -47,7 +51,18 @@ def compare(before: Run, after: Run) -> Comparison:
             _compare_studies(before.studies[name], study, found)
     if not found.compared and not found.doubts:
         found.doubts.append("the runs have no measured cell in common")
+    if not subset and (lacking := sorted(_places(before) - _places(after))):
+        count = f"{len(lacking)} of the earlier run's {len(_places(before))} cells"
+        found.doubts.append(f"the later run lacks {count}, such as {lacking[0]}. If that is meant, pass --subset")
     return found
+
+
+def _place(cell: CellResult) -> str:
+    return f"{cell.experiment.name} {cell.subject} on {cell.server}, {cell.mode}, {cell.case}"
+
+
+def _places(run: Run) -> set[str]:
+    return {_place(cell) for study in run.studies.values() for cell in study.cells}
 
 
 def _compare_studies(before: Study, after: Study, found: Comparison) -> None:
@@ -71,12 +86,17 @@ def _compare_studies(before: Study, after: Study, found: Comparison) -> None:
         moved = [f"{part} {then.get(part, 'none')} -> {v}" for part, v in now.items() if then.get(part) != v]
         found.versions += moved
         _compare_cells(earlier, cell, f" [{', '.join(moved)}]" if moved else "", found)
+        if slower := _slower(earlier, cell):
+            busy = {trial for batch in noise.disturbed(after) for trial in batch.trials}
+            if any(trial.id in busy for trial in cell.trials):
+                found.doubts.append(f"{slower}, on a busy machine")
+            else:
+                found.regressions.append(slower)
     found.unmatched += len(before.cells) - len(matched)
 
 
 def _compare_cells(before: CellResult, after: CellResult, versions: str, found: Comparison) -> None:
-    where = f"{after.experiment.name} {after.subject} on {after.server}, {after.mode}, {after.case}"
-    line = f"{where}: {wording.verdicts(before)} -> {wording.verdicts(after)}{versions}"
+    line = f"{_place(after)}: {wording.outcomes(before)} -> {wording.outcomes(after)}{versions}"
     then, now = _worst(before), _worst(after)
     if then is None and "crashed" in after.verdicts:
         found.regressions.append(line)
@@ -86,19 +106,37 @@ def _compare_cells(before: CellResult, after: CellResult, versions: str, found: 
             (found.other_changes if "unsupported" in before.verdicts else found.doubts).append(line)
         return
     found.compared += 1
-    if now > then and not (by_chance(before) and by_chance(after)):
+    order = _best_first(after)
+    worse = {name for name in after.verdicts if name in order[then + 1 :]}
+    new = after.anomalies.keys() - before.anomalies.keys()
+    if (worse | new) - left_to_chance(after):
         found.regressions.append(line)
-    elif now != then:
-        found.other_changes.append(line + (" (better)" if now < then else " (a race decides this cell)"))
+    elif worse or new:
+        found.other_changes.append(f"{line} (a race decides this cell)")
+    elif now < then or before.anomalies.keys() != after.anomalies.keys():
+        found.other_changes.append(f"{line} (better)")
+
+
+def _slower(before: CellResult, after: CellResult) -> str | None:
+    then, now = before.values("server_stop_ms"), after.values("server_stop_ms")
+    if before.verdicts.keys() != {"stopped"} or after.verdicts.keys() != {"stopped"} or not (then and now):
+        return None
+    if min(now) <= SLOWER_TIMES * max(then) + SLOWER_BY_MS:
+        return None
+    times = (wording.quantity([cell], "server_stop_ms", "ms") for cell in (before, after))
+    return f"{_place(after)}: the server stopped after {' -> '.join(times)}"
+
+
+def _best_first(cell: CellResult) -> list[str]:
+    return [*cell.experiment.verdicts, "crashed"]
 
 
 def _worst(cell: CellResult) -> int | None:
-    order = [*cell.experiment.verdicts, "crashed"]
+    order = _best_first(cell)
     return max((order.index(verdict) for verdict in cell.verdicts if verdict in order), default=None)
 
 
-def by_chance(cell: CellResult) -> bool:
-    """Whether the verdict turns on a race, so that two runs of the same stack may differ."""
-    racy = any(cell.mode in case.racy_in for case in cell.experiment.cases if case.name == cell.case)
-    # After postgres.js 3.x has lost track of requests, a race decides whether a probe gets their rows.
-    return racy or (cell.experiment.name == "starvation" and min(cell.values("never_settled"), default=0) > 0)
+def left_to_chance(cell: CellResult) -> set[str]:
+    """The verdicts and anomalies that, by its case's own account, a race chooses between."""
+    races = (race for case in cell.experiment.cases if case.name == cell.case for race in case.races)
+    return {name for race in races if race.decides(cell.subject, cell.version, cell.mode) for name in race.between}

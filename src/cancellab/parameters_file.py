@@ -90,7 +90,9 @@ def folder(parameter: str, value: Any) -> Path | None:
     if value is None or value == "":
         return None
     if not isinstance(value, str | Path):
-        raise BadInput(f"{parameter} must be a folder's path, not {reprlib.repr(value)}. With papermill, pass it with -r.")
+        raise BadInput(
+            f"{parameter} must be a folder's path, not {reprlib.repr(value)}. With papermill, pass it with -r."
+        )
     return Path(value).expanduser()
 
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from pydantic import Field
 
 from cancellab.experiments import incident, starvation
-from cancellab.experiments.base import Case, Demands, Experiment, Judgement, Milliseconds
+from cancellab.experiments.base import Case, Demands, Experiment, Judgement, Milliseconds, Race
 from cancellab.experiments.starvation import ABANDONED, STARVATION, StarvationParameters
 
 if TYPE_CHECKING:
@@ -100,7 +100,9 @@ def _case(name: str, words: str, subjects: str, server: str = "", modes: str = "
 
 
 def _setting(name: str, subjects: str, server: str, modes: str = "naive") -> Case:
-    return _case(name, f"SET {name}", subjects, server, modes, setting=name)
+    case = _case(name, f"SET {name}", subjects, server, modes, setting=name)
+    # The wanted waiter's own timeout falls within milliseconds of the unlock.
+    return replace(case, races=(Race(("innocent-killed",)),)) if "lock" in name else case
 
 
 BEHIND_POOLER = {"setting": "statement_timeout", "pool_mode": "transaction"}

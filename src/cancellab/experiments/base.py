@@ -11,6 +11,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 
 from cancellab import names
 from cancellab.errors import BadInput
+from cancellab.model.outcomes import check_known
 
 if TYPE_CHECKING:
     from cancellab.evidence import Evidence
@@ -65,6 +66,22 @@ P = TypeVar("P", bound=Parameters)
 
 
 @dataclass(frozen=True)
+class Race:
+    """The verdicts and anomalies that a race chooses between, so that two runs of one stack may differ in them."""
+
+    between: tuple[str, ...]
+    modes: tuple[str, ...] | None = None  # None is all
+    subjects: tuple[str, ...] | None = None  # each NAME or NAME@VERSION; None is all
+
+    def __post_init__(self) -> None:
+        check_known(*self.between)
+
+    def decides(self, subject: str, version: str, mode: str) -> bool:
+        on_subject = self.subjects is None or subject in self.subjects or f"{subject}@{version}" in self.subjects
+        return on_subject and (self.modes is None or mode in self.modes)
+
+
+@dataclass(frozen=True)
 class Case:
     name: str
     description: str
@@ -76,7 +93,7 @@ class Case:
     servers: tuple[str, ...] | None = None  # those on which it means something; None is the subject's usual one
     trials_per_repeat: int = 1
     heavy: bool = False  # on someone else's server it runs only if asked for by name
-    racy_in: tuple[str, ...] = ()  # modes in which a race decides its verdict, so that it cannot gate
+    races: tuple[Race, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -98,6 +115,9 @@ class Judgement:
     metrics: Mapping[str, float | None] = field(default_factory=dict)
     notes: Mapping[str, str | None] = field(default_factory=dict)  # observations that are words
 
+    def __post_init__(self) -> None:
+        check_known(self.verdict)
+
 
 @dataclass(frozen=True)
 class Experiment(Generic[P]):
@@ -112,6 +132,9 @@ class Experiment(Generic[P]):
     trial: Callable[[TrialContext, P], Awaitable[None]]
     judge: Callable[[Evidence, P], Judgement]
     kind: str = "driver"  # of subject
+
+    def __post_init__(self) -> None:
+        check_known(*self.verdicts)
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 MODES = ("signal", "cancel-aware")
 HANDLERS = {"async": ("fastapi", "django"), "def": ("fastapi", "django"), "streaming": ("fastapi",)}
-WRITE = "write"
+WRITE, WRITTEN_IDS = "write", (2, 3)
 
 
 def judge_disconnect(evidence: Evidence, p: IncidentParameters) -> Judgement:
@@ -37,7 +37,7 @@ async def write_trial(context: TrialContext, p: IncidentParameters) -> None:
     """A POST inserts a row, works for a while, and inserts a second."""
     subject = await context.subject(pool_size=1)
     await context.make_table()
-    first, second = (f"INSERT INTO {context.table} VALUES ({row})" for row in (2, 3))
+    first, second = (f"INSERT INTO {context.table} VALUES ({row})" for row in WRITTEN_IDS)
     steps = [first, f"SELECT {context.engine.sleep(p.sleep_ms)}", second]
     write = context.request(
         WRITE, None, *(["BEGIN", *steps, "COMMIT"] if "transaction" in context.case.factors else steps)

@@ -4,7 +4,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from cancellab.experiments.base import Case
+from cancellab.experiments.base import Case, Race
+from cancellab.experiments.shared_cases import LOSES_TRACK
 
 POLICIES = {
     "cancel-at-once": "send a cancel the moment the caller leaves",
@@ -76,6 +77,11 @@ BLOCKS = {
 }
 SCENARIOS = PILE_UPS | ORDERINGS | NEIGHBOURS | SYNCS | BLOCKS
 
+# A cancel on a shared connection hits whichever statement is running when it arrives.
+_WHOEVER_IS_RUNNING = Race(
+    ("cancelled", "ran-on", "caller-held", "cancel-swallowed", "pool-starved", "write-committed", "innocent-killed")
+)
+
 
 def _case(name: str, subject: str, modes: tuple[str, ...], policy: str | None = None) -> Case:
     scenario = SCENARIOS[name]
@@ -87,7 +93,7 @@ def _case(name: str, subject: str, modes: tuple[str, ...], policy: str | None = 
         subject_factors={**scenario.subject_factors, **({"policy": policy} if policy else {})},
         subjects=(subject,),
         modes=modes,
-        racy_in=modes if racy else (),
+        races=(_WHOEVER_IS_RUNNING,) if racy else (LOSES_TRACK,) if name in PILE_UPS else (),
     )
 
 

@@ -1,6 +1,6 @@
 """Cases that `stop` and `starvation` both have."""
 
-from cancellab.experiments.base import Case
+from cancellab.experiments.base import Case, Race
 from cancellab.subjects.catalog import DRIVERS
 
 PG_CANCEL_BACKEND = Case(
@@ -19,6 +19,14 @@ REMEDY = Case(
     modes=("cancel-aware",),
 )
 
+# The next query may be given the killed connection, and its error may reach a pool with no listener.
+_KILLED_SESSION = (
+    Race(("stopped", "healthy", "starved", "innocent-killed")),
+    Race(("crashed",), subjects=("kysely-pg",)),
+)
+# Two cancels race. After postgres.js 3.x has lost track of requests, a probe may get their rows.
+LOSES_TRACK = Race(("stuck", "wrong-rows", "ran-on", "pool-starved"), ("cancel-aware",), ("postgres-js@3.4.9",))
+
 ABORT_STRATEGIES = tuple(
     Case(
         strategy.replace(" ", "-") + ("" if control else "-no-control"),
@@ -26,7 +34,7 @@ ABORT_STRATEGIES = tuple(
         subject_factors={"strategy": strategy, "control": control},
         subjects=("kysely-pg", "kysely-mysql2", "mikro-orm"),
         modes=("signal",),
-        racy_in=("signal",) if strategy == "kill session" else (),
+        races=_KILLED_SESSION if strategy == "kill session" else (),
     )
     for strategy in ("ignore query", "cancel query", "kill session")
     for control in (True, False)

@@ -11,6 +11,7 @@ from pydantic import Field, model_validator
 from cancellab.experiments.base import MS, Case, Demands, Experiment, Judgement, Milliseconds, Parameters, Whole
 from cancellab.experiments.shared_cases import (
     ABORT_STRATEGIES,
+    LOSES_TRACK,
     ON_MARIADB,
     PG_CANCEL_BACKEND,
     RECIPE_UNDER_STRESS,
@@ -176,7 +177,7 @@ STARVATION = Experiment(
     description="abandon a pile of requests behind a row lock: what happens to everyone else on the pool?",
     parameters=StarvationParameters,
     cases=(
-        Case("base", "every request waits for one locked row"),
+        Case("base", "every request waits for one locked row", races=(LOSES_TRACK,)),
         PG_CANCEL_BACKEND,
         Case(
             "waves",
@@ -215,6 +216,7 @@ STARVATION = Experiment(
             subjects=("postgres-js@3.4.9",),
             modes=("cancel-aware",),
             trials_per_repeat=4,
+            races=(LOSES_TRACK,),
         ),
     ),
     default_cases=("base",),

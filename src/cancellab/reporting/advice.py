@@ -44,7 +44,7 @@ def for_stack(stack: Stack) -> Advice:
         return Advice(stack, findings, "No remedy was measured for it in this run.")
 
     findings += _of_the_remedy(stack)
-    verdicts = [verdict for cell in stack.remedy.values() for verdict in cell.verdicts]
+    verdicts = [verdict for cell in stack.remedy.values() for verdict in (*cell.verdicts, *cell.anomalies)]
     if failures := [verdict for verdict in verdicts if display.grade(verdict) in ("bad", "alarming")]:
         warning = f"Do not use {file.name} here: this run judged it {wording.listed(failures)}. It is not printed."
         return Advice(stack, findings, warning)

@@ -11,25 +11,11 @@ from pygments.lexers import get_lexer_by_name
 
 from cancellab import noise
 from cancellab.analysis import CellResult, Study, spread
+from cancellab.model.outcomes import GRADES, Anomaly
 from cancellab.paths import PACKAGE
 from cancellab.reporting import wording
 from cancellab.subjects.catalog import MODES
 
-GRADES = {
-    "good": ("stopped", "healthy", "cancelled", "reproduced", "unharmed", "dropped", "terminated", "all-or-nothing"),
-    "doubtful": ("stopped-late", "overloaded", "ran-on", "differs", "wanted-killed"),
-    "bad": ("orphaned", "ignored", "starved", "stuck", "held", "started-anyway", "connection-lost"),
-    "alarming": (
-        "wrong-rows",
-        "crashed",
-        "write-committed",
-        "innocent-killed",
-        "open-transaction",
-        "siblings-harmed",
-        "write-lost",
-        "torn-write",
-    ),
-}
 SYMBOLS = {"good": "✓", "doubtful": "▲", "bad": "✗", "alarming": "‼", "neutral": "○"}
 MEDIAN_CAPTION = "The median, with the range below it where trials differ."
 
@@ -86,16 +72,26 @@ def table(rows: Sequence[Mapping[str, object]], caption: str = "") -> Html:
 
 
 def grade(verdict: str) -> str:
-    return next((name for name, verdicts in GRADES.items() if verdict in verdicts), "neutral")
+    return GRADES[verdict]
 
 
-def badge(verdict: str, tail: str = "") -> Html:
+def badge(verdict: str, tail: str = "", *, beside_a_harm: bool = False) -> Html:
+    shown_grade = "doubtful" if beside_a_harm and grade(verdict) in ("good", "neutral") else grade(verdict)
     shown = Html('<span class="verdict {}">{}\N{NO-BREAK SPACE}{}</span>')
-    return shown.format(grade(verdict), SYMBOLS[grade(verdict)], f"{verdict} {tail}".strip())
+    return shown.format(shown_grade, SYMBOLS[shown_grade], f"{verdict} {tail}".strip())
 
 
 def verdicts(cell: CellResult) -> Html:
-    return lines(badge(verdict, f"{count}/{len(cell.trials)}") for verdict, count in cell.verdicts.items())
+    """With its anomalies below. A cell that has one never looks like a pass."""
+    n, harmed = len(cell.trials), bool(cell.anomalies)
+    badges = [badge(verdict, f"{count}/{n}", beside_a_harm=harmed) for verdict, count in cell.verdicts.items()]
+    shown = Html('<small class="anomaly {}">+\N{NO-BREAK SPACE}{}\N{NO-BREAK SPACE}{}/{}</small>')
+    further = wording.further_anomalies(cell).items()
+    return lines([*badges, *(shown.format(anomaly.grade, anomaly.value, count, n) for anomaly, count in further)])
+
+
+def anomaly_legend() -> Html:
+    return table([{"Anomaly": badge(anomaly.value), "Found when": anomaly.meaning} for anomaly in Anomaly])
 
 
 def metric(cell: CellResult, name: str) -> Html:

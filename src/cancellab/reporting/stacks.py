@@ -49,14 +49,16 @@ def collect(run: Run) -> list[Stack]:
             if cell.case in REMEDY_CASES:
                 stack.remedy[name] = cell
             elif _says_something_of_the_driver(cell):
-                for verdict in cell.verdicts:
+                for verdict in dict.fromkeys((*cell.verdicts, *map(str, cell.anomalies))):
                     if display.grade(verdict) == "alarming":
                         stack.alarms.setdefault(verdict, []).append(cell)
     return list(stacks.values())
 
 
 def _says_something_of_the_driver(cell: CellResult) -> bool:
-    """Not a control, one of our own policies, or what befalls every driver alike."""
+    """Not a control, one of our own policies, a server's setting, or what befalls every driver alike."""
+    if cell.experiment.name == "backstops":
+        return False
     everyones = cell.factors.get("when") == "commit" or cell.factors.get("part") == "stored-pid"
     return not (everyones or {"cancel", "policy"} & cell.factors.keys() or cell.case == "next-borrower-control")
 

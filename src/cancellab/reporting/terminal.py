@@ -14,7 +14,7 @@ def show(run: Run) -> None:
         print(textwrap.fill(f"{name}: {settings}", width, subsequent_indent="    "), end="\n\n")
         for cell in study.cells:
             print(f"  {cell.subject} {cell.version} on {cell.server}, {cell.mode}, {cell.case}: ", end="")
-            print(wording.verdicts(cell))
+            print(wording.outcomes(cell))
             for metric in study.experiment.metrics:
                 if found := spread(cell.values(metric)):
                     print(f"      {metric:<20}{wording.median_and_range(found)}")

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from cancellab.analysis import CellResult, Spread, spread
 from cancellab.experiments.base import OTHER_VERDICTS
+from cancellab.model.outcomes import Anomaly, implied_by
 from cancellab.subjects.catalog import SUBJECTS
 
 MODE_LEADS = {
@@ -61,6 +62,17 @@ def counted(count: int, noun: str) -> str:
 
 def verdicts(cell: CellResult) -> str:
     return ", ".join(f"{verdict} {count}/{len(cell.trials)}" for verdict, count in cell.verdicts.items())
+
+
+def further_anomalies(cell: CellResult) -> dict[Anomaly, int]:
+    """Those that its verdicts do not already tell of."""
+    implied = {name for verdict in cell.verdicts for name in implied_by(verdict)}
+    return {anomaly: count for anomaly, count in cell.anomalies.items() if anomaly not in implied}
+
+
+def outcomes(cell: CellResult) -> str:
+    anomalies = ", ".join(f"{anomaly} {count}/{len(cell.trials)}" for anomaly, count in cell.anomalies.items())
+    return verdicts(cell) + (f" (anomalies: {anomalies})" if anomalies else "")
 
 
 def edition(cell: CellResult) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from typing import TYPE_CHECKING
 
-from cancellab.experiments.base import Case, Demands, Judgement, Part
+from cancellab.experiments.base import Case, Demands, Judgement, Part, Race
 from cancellab.experiments.harm.common import (
     CANCELLING,
     HARMS,
@@ -192,7 +192,7 @@ EVERY_PHASE = Part(
             "phases",
             "the abort is swept across a request's life; after each phase the pool must serve its full size",
             factors={"part": "phases", "warm_up": False},
-            racy_in=("signal", "anyio", "double-cancel"),
+            races=(Race(("unharmed", "connection-lost", "cancel-swallowed"), ("signal", "anyio", "double-cancel")),),
             subjects=PYTHON_DRIVERS,
             modes=CANCELLING,
         )

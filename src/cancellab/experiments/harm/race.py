@@ -8,7 +8,7 @@ from dataclasses import replace
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
-from cancellab.experiments.base import Case, Demands, Judgement, Part
+from cancellab.experiments.base import Case, Demands, Judgement, Part, Race
 from cancellab.experiments.harm.common import FEW, RaceParameters, judged
 from cancellab.subjects.catalog import DRIVERS
 
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 ROUND = 10
 FIRST_ID = 2
+MAY_KILL = Race(("unharmed", "innocent-killed"))
 SCATTER, STEP = 0.13, 0.17  # of the query's length
 
 
@@ -104,14 +105,14 @@ def _case(
         subjects,
         (mode,),
         heavy=True,
-        racy_in=(mode,) if "cancel" in factors else (),
+        races=(MAY_KILL,) if "cancel" in factors else (),
     )
 
 
 def _library_case(name: str, description: str, subjects: tuple[str, ...], mode: str, **factors: object) -> Case:
     """A Node library's own cancel. Whether it does harm is for the race to decide."""
     case = _case(name, description, subjects, mode, **factors)
-    return replace(case, factors={"part": "race", "library": True}, racy_in=(mode,))
+    return replace(case, factors={"part": "race", "library": True}, races=(MAY_KILL,))
 
 
 FORGOTTEN = "the control: the connection is reused while the cancel is still on its way"

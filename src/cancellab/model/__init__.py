@@ -1,0 +1,1 @@
+"""The vocabulary. It does no input or output."""

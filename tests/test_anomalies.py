@@ -1,0 +1,132 @@
+"""Each check on made-up histories, and on real trials in which it fires."""
+
+import pytest
+from support import ROOT, one, summary
+from test_judges import evidence
+
+from cancellab.analysis import open_run
+from cancellab.anomalies import examine
+from cancellab.experiments.base import Judgement, Race
+from cancellab.model.outcomes import Anomaly
+from cancellab.reporting import display
+
+CANCELLED = {"outcome": "rejected", "code": None, "error": "CancelledError"}
+
+
+def answer(nonce):
+    return {"outcome": "resolved", "rows": [[nonce]]}
+
+
+def failure(error, code=None):
+    return {"outcome": "rejected", "code": code, "error": error}
+
+
+def request(name, role=None, *, submitted=0, sent=1, aborted=None, settled=None, outcome=CANCELLED, **facts):
+    times = {"submitted": submitted, "sent": sent, "aborted": aborted}
+    events = [(0, "planned", name, {"role": role or name, "nonce": name, **facts})]
+    events += [(at_ms, event, name, {}) for event, at_ms in times.items() if at_ms is not None]
+    return events + ([] if settled is None else [(settled, "settled", name, outcome)])
+
+
+def left(**changes):
+    return request("left", **{"aborted": 200, "settled": 201} | changes)
+
+
+def wanted(**changes):
+    return request("wanted", **{"submitted": 200, "sent": 205, "settled": 206, "outcome": answer("wanted")} | changes)
+
+
+def borrower(outcome):
+    return [*request("b", "borrower", settled=300, outcome=outcome), (299, "returned", "b", {"rows": [["b"]]})]
+
+
+def table(*ids):
+    return [(4000, "table", None, {"ids": list(ids)})]
+
+
+WARM = request("w", "warm-up", settled=0, outcome=answer("w"))
+STOPPED, RAN = {"left": (2, 203)}, {"left": (2, 3000)}
+
+
+def found(events, active, mode="signal", ran_its_course=True):
+    history = evidence([*WARM, *events, (5000, "end", None, {})], active, polls=5001, mode=mode)
+    return {anomaly.value: finding.found for anomaly, finding in examine(history, ran_its_course).items()}
+
+
+@pytest.mark.parametrize(
+    ("events", "active", "expected"),
+    [
+        (left() + wanted(), STOPPED, set()),
+        (left(), RAN, {"ran-on"}),
+        (left(), {"left": (1500, 1503)}, set()),  # it started late, and was cancelled as it did
+        ([*left(), (1500, "returned", "left", {"rows": [["left"]]})], {}, {"ran-on"}),
+        (left(settled=900), STOPPED, {"caller-held"}),
+        (left(settled=None), STOPPED, {"caller-held"}),
+        (left(sent=201, settled=260, outcome=answer("left")), {}, {"cancel-swallowed"}),
+        (left(settled=201, outcome=answer("left")), STOPPED, set()),  # the abort merely came too late
+        (left(outcome=failure("TypeError: an integer is required")), STOPPED, {"wrong-error"}),
+        (left(outcome=failure("QueryCanceled: canceling", "57014")), STOPPED, set()),
+        (left(outcome=failure("DriverException: This operation was aborted")), STOPPED, set()),
+        (left() + wanted(settled=3002), RAN, {"ran-on", "pool-starved"}),
+        (left() + wanted(settled=3002), STOPPED | {"wanted": (206, 3000)}, set()),  # slow by itself
+        (left() + wanted(settled=None), STOPPED, {"connection-lost"}),
+        (left() + wanted(settled=None), {"left": (2, 5000)}, {"ran-on", "pool-starved"}),
+        (left() + borrower(answer("b")), STOPPED, {"open-transaction"}),
+        (left() + borrower(failure("no transaction", "25P01")), STOPPED, set()),
+        (left(writes=[2]) + table(2), STOPPED, {"write-committed"}),
+        (left(writes=[2]) + table(), STOPPED, set()),
+        ([*left(writes=[2]), (190, "committing", "left", {}), *table(2)], STOPPED, set()),
+        (wanted(writes=[2]) + table(), {}, {"write-lost"}),
+        (left(writes=[2, 3]) + table(2), STOPPED, {"write-committed", "torn-write"}),
+        (left() + wanted(outcome=failure("QueryCanceled: canceling", "57014")), STOPPED, {"innocent-killed"}),
+        (left() + wanted(outcome={"outcome": "resolved", "rows": [["wanted", 1]]}), STOPPED, {"innocent-killed"}),
+        (left() + wanted(outcome=answer("left")), STOPPED, {"wrong-rows"}),
+    ],
+)
+def test_just_these_are_found(events, active, expected):
+    assert {name for name, is_found in found(events, active).items() if is_found} == expected
+
+
+def test_what_a_trial_could_not_have_shown_is_not_cleared():
+    answers = found(left() + wanted(), STOPPED)
+    unseen = {"cancel-swallowed", "open-transaction", "write-committed", "write-lost", "torn-write"}
+    assert {name for name, is_found in answers.items() if is_found is None} == unseen
+    assert found(left(settled=3001), RAN, mode="naive")["caller-held"] is None
+
+
+def test_a_trial_that_was_cut_short_clears_nobody_and_convicts_only_of_what_is_certain():
+    events = [*left(settled=None), *wanted(outcome=answer("left")), (900, "crashed", None, {"error": "died"})]
+    answers = found(events, RAN, ran_its_course=False)
+    assert {name: value for name, value in answers.items() if value is not None} == {
+        "wrong-rows": True,
+        "crashed": True,
+    }
+
+
+@pytest.mark.parametrize("misspell", [lambda: Judgement("stoped"), lambda: Race(("crashd",)), lambda: Anomaly("ranon")])
+def test_a_misspelt_name_is_an_error(misspell):
+    with pytest.raises(ValueError, match=r"stoped|crashd|ranon"):
+        misspell()
+
+
+def test_psycopgs_type_error_stands_beside_its_verdict(measure):
+    options = "--subject=psycopg@3.2.9", "--subject=psycopg", "--case=block-execute"
+    old, new = summary(measure("pipeline", *options, on=["postgres"]))
+    assert (old["version"], old["anomalies"].get("wrong-error")) == ("3.2.9", 1)
+    assert "wrong-error" not in new["anomalies"]
+
+
+def test_a_run_stored_in_format_1_opens_whole_and_gains_its_anomalies():
+    cells = summary(ROOT / "tests/stored/format-1")
+    assert [cell["trials"] for cell in cells] == [1] * 6
+    killed = one(cells, subject="mikro-orm", case="kill-session")
+    assert (killed["verdicts"], killed["anomalies"]) == ({"stopped": 1}, {"innocent-killed": 1})
+    assert "connection-lost" in one(cells, subject="kysely-pg", case="cancel-query-no-control")["anomalies"]
+    assert "write-committed" in one(cells, case="insert-autocommit")["anomalies"]
+    assert "write-committed" in one(cells, case="insert-commit")["could_not_be_seen"]
+
+
+def test_in_the_published_run_each_anomaly_fires_and_none_stands_beside_a_tick():
+    cells = [cell for study in open_run(ROOT / "data/reference").studies.values() for cell in study.cells]
+    assert {anomaly for cell in cells for anomaly in cell.anomalies} == set(Anomaly)
+    assert not [cell.case for cell in cells if cell.anomalies and display.SYMBOLS["good"] in display.verdicts(cell)]
