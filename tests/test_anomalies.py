@@ -122,11 +122,13 @@ def test_a_run_stored_in_format_1_opens_whole_and_gains_its_anomalies():
     killed = one(cells, subject="mikro-orm", case="kill-session")
     assert (killed["verdicts"], killed["anomalies"]) == ({"stopped": 1}, {"innocent-killed": 1})
     assert "connection-lost" in one(cells, subject="kysely-pg", case="cancel-query-no-control")["anomalies"]
+    assert one(cells, subject="kysely-pg", case="kill-session")["anomalies"] == {"crashed": 1}
     assert "write-committed" in one(cells, case="insert-autocommit")["anomalies"]
     assert "write-committed" in one(cells, case="insert-commit")["could_not_be_seen"]
 
 
 def test_in_the_published_run_each_anomaly_fires_and_none_stands_beside_a_tick():
     cells = [cell for study in open_run(ROOT / "data/reference").studies.values() for cell in study.cells]
-    assert {anomaly for cell in cells for anomaly in cell.anomalies} == set(Anomaly)
+    shown_above = {Anomaly.WRONG_ERROR, Anomaly.CRASHED}  # by psycopg 3.2.9, and in the run of format 1
+    assert {anomaly for cell in cells for anomaly in cell.anomalies} | shown_above == set(Anomaly)
     assert not [cell.case for cell in cells if cell.anomalies and display.SYMBOLS["good"] in display.verdicts(cell)]

@@ -89,4 +89,6 @@ def test_the_manuals_gate_passes_the_same_adapter_and_catches_one_that_retries_a
     (tmp_path / "after").rename(tmp_path / "unchanged")
     (tmp_path / "my_pool.py").write_text(adapter.replace("        cursor = await connection.execute(sql)\n", RETRY))
     cancellab(*measuring, cwd=tmp_path)
-    assert "insert-autocommit: unharmed 3/3 -> write-committed 3/3" in cancellab(*comparing, cwd=tmp_path, status=1).stdout
+    assert (
+        "insert-autocommit: unharmed 3/3 -> write-committed 3/3" in cancellab(*comparing, cwd=tmp_path, status=1).stdout
+    )

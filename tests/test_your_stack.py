@@ -72,7 +72,10 @@ def test_an_edited_adapter_is_another_version_and_a_new_crash_is_a_regression(me
     for code in (text, text.replace("        self.idle: ", "        raise KeyError('oops')\n        self.idle: ")):
         adapter.write_text(code)
         runs.append(measure("stop", "--subject", adapter, "--mode=cancel-aware", on=["postgres"]))
-    assert "unsupported 1/1 -> crashed 1/1 [adapter " in cancellab("compare", *runs, status=1).stdout
+    assert (
+        "unsupported 1/1 -> crashed 1/1 (anomalies: crashed 1/1) [adapter "
+        in cancellab("compare", *runs, status=1).stdout
+    )
 
 
 @pytest.mark.parametrize(

@@ -37,7 +37,7 @@ def account(url: str) -> dict[str, Any]:
 async def database(url: str, size: int = 10, **options: Any) -> AsyncIterator[AsyncCancelSafe]:
     """Once, for the life of the service. `options` go to the driver's `connect`."""
     options = {**account(url), "connection_timeout": 5, **options}
-    pool = aio.MySQLConnectionPool(pool_size=size, **options)
+    pool = aio.MySQLConnectionPool(pool_name="service", pool_size=size, **options)
     try:
         await pool.initialize_pool()
         async with AsyncCancelSafe(pool, lambda: aio.connect(**options)) as safe:

@@ -22,7 +22,8 @@ class Adapter(AsyncAdapter):
         if settings.factors.get("pool") == "bare":
             self.bare = await aio.connect(**arguments)
             return
-        self.pool = aio.MySQLConnectionPool(pool_size=settings.pool_size, **arguments)
+        # Unnamed, it makes a name from the account's and then refuses characters such as @ in it.
+        self.pool = aio.MySQLConnectionPool(pool_name="subject", pool_size=settings.pool_size, **arguments)
         await self.pool.initialize_pool()  # this pool cannot start empty
         if settings.mode == "cancel-aware":
             recipe = AsyncCancelSafe(self.pool, partial(aio.connect, **arguments))
