@@ -68,6 +68,7 @@ def found(events, active, mode="signal", ran_its_course=True):
         (left(outcome=failure("QueryCanceled: canceling", "57014")), STOPPED, set()),
         (left(outcome=failure("DriverException: This operation was aborted")), STOPPED, set()),
         (left() + wanted(settled=3002), RAN, {"ran-on", "pool-starved"}),
+        (left() + wanted(sent=None, outcome=failure("PoolError: pool exhausted")), RAN, {"ran-on", "pool-starved"}),
         (left() + wanted(settled=3002), STOPPED | {"wanted": (206, 3000)}, set()),  # slow by itself
         (left() + wanted(settled=None), STOPPED, {"connection-lost"}),
         (left() + wanted(settled=None), {"left": (2, 5000)}, {"ran-on", "pool-starved"}),

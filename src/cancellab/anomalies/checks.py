@@ -89,6 +89,13 @@ def wrong_error(history: History) -> Finding:
     return _among(failed, is_wrong)
 
 
+def _turned_away(history: History, name: str) -> bool:
+    """By a pool that abandoned work had filled, and that refuses or times out where another would queue."""
+    submitted_ns = history.time("submitted", name)
+    full = any(history.last_seen_ns(other) > submitted_ns for other in history.left)
+    return history.evidence.fate(name) == "skipped" and full
+
+
 def pool_starved(history: History) -> Finding:
     evidence = history.evidence
     if not history.left or not history.has_server or evidence.factors.get("part") in TOO_BRIEF_TO_RUN_ON:
@@ -99,7 +106,7 @@ def pool_starved(history: History) -> Finding:
     def waited(name: str) -> bool:
         overdue_ns = max(history.time("submitted", name), first_abort_ns) + GRACE_NS
         served_ns = min(history.first_seen_ns(name), history.time("settled", name))
-        return overdue_ns < min(served_ns, abandoned_until_ns)
+        return overdue_ns < min(served_ns, abandoned_until_ns) or _turned_away(history, name)
 
     everyone = (*history.wanted, *history.borrowers)
     return _among((name for name in everyone if history.time("settled", name) > first_abort_ns), waited)
@@ -143,7 +150,9 @@ def innocent_killed(history: History) -> Finding:
     evidence = history.evidence
 
     def failed(name: str) -> bool:
-        return evidence.fate(name) in ("rejected", "skipped") or evidence.sleep_was_killed(name)
+        if evidence.fate(name) == "skipped":
+            return not _turned_away(history, name)
+        return evidence.fate(name) == "rejected" or evidence.sleep_was_killed(name)
 
     def failed_in_its_query(name: str) -> bool:
         """A borrower that a full pool turns away is counted as a lost connection."""
