@@ -77,4 +77,5 @@ def test_a_damaged_run_gets_one_message(copy, file, damage, message):
 
 
 def test_the_text_summary_has_every_cell(stored_run, cells):
-    assert cancellab("summary", stored_run).stdout.count("1/1") == len(cells)
+    outcomes = sum(len(cell["verdicts"]) + len(cell["anomalies"]) for cell in cells)
+    assert cancellab("summary", stored_run).stdout.count("1/1") == outcomes
