@@ -46,7 +46,7 @@ def ran_on(history: History) -> Finding:
         late_ns = history.left[name] + GRACE_NS
         if job := evidence.first("job-ended", name):
             return job.t_ns > history.left[name] and not job.detail["early"]
-        returned = late_ns < history.time("returned", name) < NEVER and name not in evidence.wrong_results()
+        returned = late_ns < history.time("returned", name) < NEVER and name not in history.wrongly_answered
         # One that was sent behind another may start late and be cancelled as it does.
         lingered = history.last_seen_ns(name) > max(late_ns, history.first_seen_ns(name) + GRACE_NS)
         return lingered or (returned and not evidence.sleep_was_killed(name))
@@ -162,10 +162,9 @@ def innocent_killed(history: History) -> Finding:
 
 
 def wrong_rows(history: History) -> Finding:
-    wrong = history.evidence.wrong_results()
     answered = (name for name in history.roles if history.evidence.fate(name) == "finished")
     borrowers = _among(history.borrowers, lambda name: history.borrowers[name] == "wrong_results")
-    return _either(_among(answered, wrong.__contains__), borrowers)
+    return _either(_among(answered, lambda name: name in history.wrongly_answered), borrowers)
 
 
 def crashed(history: History) -> Finding:

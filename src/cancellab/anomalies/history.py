@@ -53,6 +53,10 @@ class History:
         return {name: borrowers_fate(self.evidence, name) for name in names if self.time("submitted", name) != NEVER}
 
     @cached_property
+    def wrongly_answered(self) -> set[str]:
+        return set(self.evidence.wrong_results())
+
+    @cached_property
     def _sightings(self) -> dict[str, list[tuple[int, int]]]:
         spans = defaultdict(list)
         for sample in self.evidence.samples:

@@ -1,13 +1,13 @@
 """Find the connection that a `cancel` function refers to, and put it out of use."""
 
 import inspect
-import os
-import socket
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 from types import CodeType
 from typing import Any
+
+from cancellab.recipes.sessions.base import shut_down
 
 _DEPTH = 4  # such as a partial, its function, that function's `self`, and its attribute
 _RUNS_STATEMENTS = {"cursor", "execute", "exec_driver_sql", "query", "cmd_query", "kill"}
@@ -26,8 +26,7 @@ def sever(connection: Any) -> None:
     """Wake the thread that waits on it. Closing it under that thread would be unsafe."""
     raw = _unwrapped(connection)
     holder = getattr(raw, "_sock", None) or getattr(getattr(raw, "_socket", None), "sock", None) or raw
-    with socket.socket(fileno=os.dup(holder.fileno())) as duplicate:
-        duplicate.shutdown(socket.SHUT_RDWR)
+    shut_down(holder.fileno())
 
 
 def close(connection: Any) -> None:
